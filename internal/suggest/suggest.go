@@ -1,0 +1,54 @@
+// Package suggest finds the known word that a misspelt one was meant to be.
+package suggest
+
+import (
+	"fmt"
+	"strings"
+)
+
+// maxLength bounds the quadratic comparison.
+const maxLength = 128
+
+// Hint returns ` (did you mean "x"?)` for the nearest of known, or "" if none is near.
+func Hint(got string, known []string) string {
+	if len(got) > maxLength {
+		return ""
+	}
+	best, bestDistance := "", len(got)/3+2
+	for _, word := range known {
+		if len(word) > maxLength {
+			continue
+		}
+		d := distance([]rune(strings.ToLower(got)), []rune(strings.ToLower(word)))
+		if d < bestDistance || d == bestDistance && best != "" && word < best {
+			best, bestDistance = word, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", best)
+}
+
+// distance counts the insertions, deletions, replacements and swaps of neighbours that turn a into b.
+func distance(a, b []rune) int {
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range previous {
+		previous[j] = j
+	}
+	for i := range a {
+		row[0] = i + 1
+		for j := range b {
+			replace := previous[j]
+			if a[i] != b[j] {
+				replace++
+			}
+			row[j+1] = min(replace, previous[j+1]+1, row[j]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+		older, previous, row = previous, row, older
+	}
+	return previous[len(b)]
+}

@@ -1,0 +1,144 @@
+package middleware
+
+import (
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/toolargs"
+	"github.com/mcpsafe/mcpsafe/redact"
+)
+
+// A Call is one request as a stage sees it. Each hook gets its own copy; what
+// the copy points to is shared and must not be changed.
+type Call struct {
+	// ID is the same in every round of a call, and in its replay after approval.
+	ID     string
+	Time   time.Time // when this round arrived
+	Method string
+	Caller Principal // zero if authentication failed
+	Origin Origin
+
+	// Kind is empty for a request with no target, such as a list or a handshake.
+	Kind Kind
+	// Name is the tool, prompt, URI or custom method as the client wrote it.
+	Name string
+	// Target is the registered name that Name resolved to: for a URI, often a template.
+	Target string
+	// Tool is the tool's definition, and Definition a digest of it.
+	Tool       *mcp.Tool
+	Definition string
+	// Rule is never nil in a hook. It is the zero rule until the target is found.
+	Rule *Rule
+
+	// Arguments is a JSON object: a tool's or prompt's arguments, or a URI's variables.
+	// From Check on, these are the bytes that the handler gets. Before that, and
+	// in Done after an earlier refusal, they are the client's and may be anything.
+	Arguments json.RawMessage
+	// Gate is the rule's gate for these arguments. It is set from Check on.
+	Gate Gate
+
+	// Continued is set for a later round or a replay: the call was paid for when it first came.
+	Continued bool
+	// ApprovalID and ApprovedBy are set in a replay.
+	ApprovalID string
+	ApprovedBy string
+	// Ran is set in Done if the handler was started.
+	Ran bool
+
+	redactor *redact.Redactor
+	parsed   *toolargs.Object
+	asker    asker
+}
+
+// An Origin says where a request came from.
+type Origin struct {
+	Transport string // such as "stdio" or "http"
+	Remote    string // the client's address
+	Session   string // a digest of the session id, which is itself a kind of credential
+	Client    string // the client's name and version, as it declares them
+}
+
+// Argument returns a top-level argument if it is a string.
+func (c Call) Argument(name string) (string, bool) {
+	parsed := c.parsed
+	if parsed == nil {
+		var err error
+		if parsed, err = toolargs.Parse(c.Arguments, defaultArgumentLimits); err != nil {
+			return "", false
+		}
+	}
+	return parsed.String(name)
+}
+
+// Redactor returns what masks this call's secrets: the chain's redactor, with
+// the rule's sensitive fields and the caller's own token.
+func (c Call) Redactor() *redact.Redactor {
+	redactor := c.redactor
+	if redactor == nil {
+		redactor = defaultRedactor()
+	}
+	if token := c.Caller.Token.Reveal(); token != "" {
+		return redactor.WithValues(token)
+	}
+	return redactor
+}
+
+// EchoRedactor is [Call.Redactor] for text that may quote the arguments, such
+// as an error: it also masks the values of sensitive arguments wherever they stand.
+func (c Call) EchoRedactor() *redact.Redactor {
+	redactor := c.Redactor()
+	if len(c.Arguments) == 0 {
+		return redactor
+	}
+	return redactor.WithValues(redactor.Values(c.Arguments)...)
+}
+
+var defaultRedactor = sync.OnceValue(func() *redact.Redactor {
+	redactor, err := redact.New(redact.Config{})
+	if err != nil {
+		panic(err) // The zero Config is valid.
+	}
+	return redactor
+})
+
+// An Outcome is how a call stands.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeStarted Outcome = "started" // about to run
+	OutcomeSuccess Outcome = "success"
+	OutcomeError   Outcome = "error" // it ran and failed, or was cut short
+	OutcomeDenied  Outcome = "denied"
+	OutcomePending Outcome = "pending" // it waits for approval or for the client's answer
+)
+
+// Outcome sums up the result and error that a Done hook was given.
+// The code is empty for a success and for a handler's own error.
+func (c Call) Outcome(result mcp.Result, err error) (Outcome, Code) {
+	if denial, ok := errors.AsType[*Denial](err); ok {
+		switch denial.Code {
+		case CodeApprovalRequired:
+			return OutcomePending, denial.Code
+		case CodeTimeout, CodeInternal, CodeSuspended, CodeUnavailable, CodeCancelled:
+			if c.Ran {
+				return OutcomeError, denial.Code
+			}
+		}
+		return OutcomeDenied, denial.Code
+	}
+	if err != nil {
+		return OutcomeError, ""
+	}
+	if asksForInput(result) {
+		return OutcomePending, CodeInputRequired
+	}
+	if tool, ok := result.(*mcp.CallToolResult); ok && tool.IsError {
+		return OutcomeError, ""
+	}
+	return OutcomeSuccess, ""
+}

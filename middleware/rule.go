@@ -1,0 +1,110 @@
+package middleware
+
+import "time"
+
+// A Kind says what a call is aimed at.
+type Kind string
+
+// The kinds of target.
+const (
+	KindTool     Kind = "tool"
+	KindResource Kind = "resource"
+	KindPrompt   Kind = "prompt"
+	KindMethod   Kind = "method" // a custom JSON-RPC method
+)
+
+// A Gate says who must agree before a call runs. Any other value, the zero one included, blocks.
+type Gate string
+
+// The gates, from the mildest to the strictest.
+const (
+	Allow   Gate = "allow"
+	Confirm Gate = "confirm" // the caller's own user
+	Approve Gate = "approve" // someone else
+	Block   Gate = "block"
+)
+
+// A Risk is a label for the audit trail and for approvers.
+type Risk string
+
+// The risks.
+const (
+	RiskLow    Risk = "low"
+	RiskMedium Risk = "medium"
+	RiskHigh   Risk = "high"
+)
+
+// An Identity is the part of the caller that is injected into an argument.
+type Identity string
+
+// What can be injected.
+const (
+	InjectTenant Identity = "tenant"
+	InjectUser   Identity = "user"
+)
+
+// CoreModule is the module that every tenant has.
+const CoreModule = "core"
+
+// A Rule is everything that a policy says about one tool, resource, prompt or method.
+// The zero Rule blocks.
+type Rule struct {
+	Class  Class // [Unknown] blocks
+	Gate   Gate  // only tools can be held: anything else needs [Allow]
+	Risk   Risk
+	Module string // empty is [CoreModule]
+	Limits []Limit
+
+	// Permission is what the caller must hold, unless Everyone is set.
+	Permission string
+	// Everyone admits each authenticated caller, whatever their grants and scopes.
+	Everyone bool
+	// Scopes name the arguments that say which scope a call touches.
+	Scopes []ScopeSource
+	// AnyScope lets a grant or key that is bound to a scope cover a call that names none.
+	AnyScope bool
+
+	// Inject overwrites arguments with the caller's identity and hides them from lists.
+	// A URI variable cannot be overwritten, so it must match instead.
+	// The target is blocked if it lacks one of them.
+	Inject map[string]Identity
+	// InjectOrDrop is like Inject, but an argument that the target lacks is removed from the call.
+	InjectOrDrop map[string]Identity
+
+	// Require holds JSON Schemas that the arguments must all match.
+	Require []map[string]any
+	// ApproveUnless holds JSON Schemas. A call that fails any of them has the gate [Approve].
+	ApproveUnless []map[string]any
+
+	// Sensitive names fields to mask in whatever is recorded or shown.
+	Sensitive []string
+	// Mask also masks secrets and sensitive fields in the result that the client gets.
+	Mask bool
+}
+
+// A ScopeSource says where a call names a scope.
+type ScopeSource struct {
+	Kind     string // such as "project"
+	Argument string // an argument or URI variable
+	Via      string // if set, the look-up that turns the argument's value into the scope's id
+}
+
+// DefaultRule returns the rule for a target that no policy mentions: the
+// permission is the class's name, and updates, deletes and unknown classes are blocked.
+func DefaultRule(class Class) Rule {
+	rule := Rule{Class: class, Gate: Allow, Risk: RiskMedium, Module: CoreModule, Permission: class.String()}
+	perMinute := 10
+	switch class {
+	case Read:
+		rule.Risk, perMinute = RiskLow, 100
+	case Execute:
+	case Create:
+		perMinute = 20
+	case Update:
+		rule.Gate, perMinute = Block, 20
+	default:
+		rule.Gate, rule.Risk = Block, RiskHigh
+	}
+	rule.Limits = []Limit{{Rate: Rate{perMinute, time.Minute}, Per: PerKey, Group: class.String()}}
+	return rule
+}
