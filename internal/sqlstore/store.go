@@ -1,0 +1,66 @@
+// Package sqlstore is the one implementation of mcpsafe's stores over database/sql.
+//
+// It links no driver. Its SQL is portable: $N placeholders, and times as integer
+// microseconds. What differs between databases is in a [Dialect] and its folder of migrations.
+//
+// Back ends embed [Store], so each of its exported methods is public API.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/pressly/goose/v3"
+)
+
+// A Dialect is what differs between databases.
+type Dialect struct {
+	// Name is the folder under migrations.
+	Name  string
+	Goose goose.Dialect
+	// Setup runs in one transaction before any migration, and must be safe to repeat.
+	// It creates goose's table as [VersionTable], with version 0 in it and
+	// version_id unique, so that of two racing migrations only one can commit.
+	Setup []string
+	// Busy reports whether an error only means that someone else holds a lock.
+	Busy func(error) bool
+}
+
+// Config is what a back end lends to a [Store]. The handles stay the back end's to close.
+type Config struct {
+	Read, Write *sql.DB // may be the same
+	Dialect     Dialect
+	// SecretFile holds the secret when the environment has none.
+	// If it is empty, the environment must have one.
+	SecretFile string
+}
+
+// A Store keeps everything that a guard stores. It is safe for concurrent use,
+// and any number of processes may share its database.
+type Store struct {
+	read, write *sql.DB
+	dialect     Dialect
+	secrets     [][]byte
+}
+
+// Open brings the schema up to date, and checks that this process has the store's secret.
+func Open(ctx context.Context, cfg Config) (*Store, error) {
+	s := &Store{read: cfg.Read, write: cfg.Write, dialect: cfg.Dialect}
+	source, err := newSecretSource(cfg.SecretFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.migrate(ctx); err != nil {
+		return nil, err
+	}
+	if s.secrets, err = s.agreeOnSecrets(ctx, source); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Ping reports whether the store can be read.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.version(ctx)
+	return err
+}

@@ -1,0 +1,93 @@
+// Package sqlite keeps a guard's data in one SQLite file, without cgo.
+//
+// Any number of processes on one machine may share the file. It must be on a local disk.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/entitle"
+	"github.com/mcpsafe/mcpsafe/internal/sqlstore"
+)
+
+const maxReaders = 8
+
+// A Store is an open SQLite store. It is safe for concurrent use.
+//
+// It implements [authn.KeyStore] and [entitle.Store], and has two more methods:
+//
+//	Ping(ctx context.Context) error // whether the store can be read
+//	Secrets() [][]byte              // the current secret, then the old ones
+//
+// A write is on the disk when it returns. It waits up to ten seconds for its
+// turn, or until its context ends.
+type Store struct {
+	*shared
+	read, write *sql.DB
+}
+
+// The alias keeps the embedded field unexported.
+type shared = sqlstore.Store
+
+var (
+	_ authn.KeyStore = (*Store)(nil)
+	_ entitle.Store  = (*Store)(nil)
+)
+
+// Open opens the store at path, creating it and its folders if need be, and
+// brings its schema up to date. Its files are private to their owner.
+// A file that is not a store, or is from a newer release, is refused untouched.
+//
+// The store's secret is MCPSAFE_SECRET, of at least 32 characters, with earlier
+// ones in MCPSAFE_OLD_SECRETS, separated by commas. Without it, the secret is a
+// random one in the file path+".secret". Open fails if none of them is the
+// secret that the store was last opened with.
+func Open(ctx context.Context, path string) (*Store, error) {
+	store, err := open(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("opening the store %q: %w", path, explain(err))
+	}
+	return store, nil
+}
+
+func open(ctx context.Context, path string) (*Store, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	path, err := ensureFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := inspect(ctx, path); err != nil {
+		return nil, err
+	}
+	if err := makePrivate(path); err != nil {
+		return nil, err
+	}
+	s := &Store{}
+	if s.write, err = connect(path, 1, writerSettings); err != nil {
+		return nil, err
+	}
+	if s.read, err = connect(path, maxReaders, readerSettings); err != nil {
+		return nil, errors.Join(err, s.write.Close())
+	}
+	if err = useWAL(ctx, s.write); err == nil {
+		s.shared, err = sqlstore.Open(ctx, sqlstore.Config{
+			Read: s.read, Write: s.write, Dialect: dialect(), SecretFile: path + secretSuffix,
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close closes the store. Close the guards that use it first.
+func (s *Store) Close() error {
+	// The last connection to close folds the log into the file, so it is the writer.
+	return errors.Join(s.read.Close(), s.write.Close())
+}
