@@ -1,121 +1,138 @@
-// Package toolargs parses, completes and validates the arguments of a tool call.
 package toolargs
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strings"
 	"unicode/utf8"
+
+	"github.com/mcpsafe/mcpsafe/internal/strictjson"
 )
 
-// Limits bounds what [Parse] accepts.
+const (
+	defaultBytes = 4 << 20
+	defaultDepth = 64
+)
+
+// Limits bounds what [Parse] accepts. Zero means 4 MiB and 64 levels, counting
+// the object itself. Nothing over 1 GiB or 1,000 levels is ever accepted.
 type Limits struct{ Bytes, Depth int }
 
 // An Object is a call's parsed arguments, for one goroutine at a time.
 type Object struct {
-	raw     []byte // nil once changed
-	members map[string]any
+	doc     strictjson.Document
+	written []byte // what Bytes last returned; nil after an edit
+	spoiled error  // why Set could not do as asked
 }
 
-// Parse reads a JSON object strictly. Absent and null arguments read as {}.
+// Parse reads arguments, refusing whatever two decoders could read differently.
+// Absent and null arguments read as {}. raw must not change afterwards.
 func Parse(raw []byte, limits Limits) (*Object, error) {
-	if limits.Bytes > 0 && len(raw) > limits.Bytes {
-		return nil, fmt.Errorf("the arguments exceed %d bytes; send less", limits.Bytes)
-	}
-	if text := string(bytes.TrimSpace(raw)); text == "" || text == "null" {
+	options := strictjson.Options{Bytes: cmp.Or(limits.Bytes, defaultBytes), Depth: cmp.Or(limits.Depth, defaultDepth)}
+	if len(raw) <= options.Bytes && isAbsent(raw) {
 		raw = []byte("{}")
 	}
-	o := &Object{raw: raw}
-	dec := json.NewDecoder(bytes.NewReader(raw))
-	dec.UseNumber()
-	if !utf8.Valid(raw) || !json.Valid(raw) || dec.Decode(&o.members) != nil {
-		return nil, errors.New("the arguments must be a JSON object")
+	o := new(Object)
+	if err := o.doc.Parse(raw, options); err != nil {
+		if refused, ok := errors.AsType[*strictjson.Error](err); ok {
+			return nil, argumentError(refused.At.Path(), refused.Problem)
+		}
+		return nil, err
 	}
-	if limits.Depth <= 0 {
-		limits.Depth = 64
+	if o.doc.Root().Kind() != strictjson.Object {
+		return nil, argumentError(nil, "must be a JSON object")
 	}
-	return o, checkKeys(json.NewDecoder(bytes.NewReader(raw)), limits.Depth)
+	return o, nil
 }
 
-func checkKeys(dec *json.Decoder, depth int) error {
-	open, err := dec.Token()
-	if err != nil {
-		return errors.New("the arguments hold a number that is out of range")
+func isAbsent(raw []byte) bool {
+	if len(raw) > 0 && raw[0] == '{' {
+		return false
 	}
-	if open != json.Delim('{') && open != json.Delim('[') {
-		return nil
-	}
-	if depth == 0 {
-		return errors.New("the arguments are nested too deeply")
-	}
-	seen := map[string]bool{}
-	for dec.More() {
-		if open == json.Delim('{') {
-			token, _ := dec.Token()
-			key, _ := token.(string)
-			folded := strings.ToUpper(strings.ToLower(key))
-			if seen[folded] {
-				return fmt.Errorf("key %.64q appears twice; send it once", key)
-			}
-			seen[folded] = true
-		}
-		if err := checkKeys(dec, depth-1); err != nil {
-			return err
-		}
-	}
-	_, err = dec.Token()
-	return err
+	raw = bytes.Trim(raw, " \t\r\n")
+	return len(raw) == 0 || string(raw) == "null"
 }
 
-// Has reports whether the member is present, even as null.
-func (o *Object) Has(name string) bool { _, ok := o.members[name]; return ok }
+// Has reports whether a top-level member is present, even as null.
+func (o *Object) Has(name string) bool { return o.doc.Root().Member(name).Exists() }
 
-// IsNull reports whether the member is present and null.
-func (o *Object) IsNull(name string) bool { return o.Has(name) && o.members[name] == nil }
+// IsNull reports whether a top-level member is present and null.
+func (o *Object) IsNull(name string) bool { return o.doc.Root().Member(name).Kind() == strictjson.Null }
 
-// String returns the member if it is a JSON string.
-func (o *Object) String(name string) (string, bool) { s, ok := o.members[name].(string); return s, ok }
+// String returns a top-level member if it is a JSON string.
+func (o *Object) String(name string) (string, bool) {
+	member := o.doc.Root().Member(name)
+	if member.Kind() != strictjson.String {
+		return "", false
+	}
+	return string(member.Text()), true
+}
 
-// Set overwrites or adds a string member.
-func (o *Object) Set(name, value string) { o.members[name], o.raw = value, nil }
+// Set overwrites or adds a top-level string, and drops any key that differs from
+// name only in case. Text that is not UTF-8 has no faithful JSON spelling: the
+// member is then dropped, and [Schema.Prepare] and [Condition.Check] refuse o.
+func (o *Object) Set(name, value string) {
+	if !utf8.ValidString(name) || !utf8.ValidString(value) {
+		o.Delete(name)
+		o.spoiled = argumentError(strictjson.Path{{Name: name}}, "cannot be filled in with text that is not UTF-8; tell the server's operator")
+		return
+	}
+	member := o.doc.Root().Member(name)
+	if member.Kind() == strictjson.String && string(member.Text()) == value {
+		return
+	}
+	if !member.Exists() {
+		o.Delete(name)
+		member = o.doc.Root().Add(name)
+	}
+	member.SetString(value)
+	o.written = nil
+}
 
-// Delete removes a member.
+// Delete removes a top-level member, in whichever case it is spelled.
 func (o *Object) Delete(name string) {
-	if o.Has(name) {
-		delete(o.members, name)
-		o.raw = nil
-	}
+	o.doc.Root().RemoveFunc(func(member strictjson.Value) bool { return bytes.EqualFold(member.Key(), []byte(name)) })
+	o.written = nil
 }
 
-// RefuseLookalikes refuses a key that equals one of fields only under case folding.
+// RefuseLookalikes refuses a top-level key that equals one of fields only under case folding.
 func (o *Object) RefuseLookalikes(fields []string) error {
-	for key := range o.members {
-		for _, field := range fields {
-			if key != field && strings.EqualFold(key, field) {
-				return fmt.Errorf("key %.64q must be spelled %.64q", key, field)
-			}
+	for _, field := range fields {
+		if member := memberInAnyCase(o.doc.Root(), field); member.Exists() && string(member.Key()) != field {
+			return lookalikeError(member, field)
 		}
 	}
 	return nil
 }
 
-// Bytes returns what the handler gets.
-func (o *Object) Bytes() json.RawMessage {
-	if o.raw == nil {
-		o.raw = o.Canonical()
+// memberInAnyCase finds the one member that a case-insensitive decoder would read as name.
+func memberInAnyCase(object strictjson.Value, name string) strictjson.Value {
+	for _, member := range object.Children() {
+		if bytes.EqualFold(member.Key(), []byte(name)) {
+			return member
+		}
 	}
-	return o.raw
+	return strictjson.Value{}
 }
 
-// Canonical returns the arguments with sorted keys and no spaces.
-func (o *Object) Canonical() []byte { b, _ := json.Marshal(o.members); return b }
+// Bytes returns what the handler gets: the input itself if nothing changed,
+// and otherwise a compact rewrite with new members last. Do not change it.
+func (o *Object) Bytes() json.RawMessage {
+	if o.written == nil {
+		o.written = o.doc.Bytes()
+	}
+	return o.written
+}
 
-// Map returns a copy of the arguments, with json.Number for numbers.
-func (o *Object) Map() (m map[string]any) {
-	dec := json.NewDecoder(bytes.NewReader(o.Bytes()))
-	dec.UseNumber()
-	_ = dec.Decode(&m)
-	return m
+// Canonical returns the arguments with sorted keys, no spaces and one spelling
+// for each string. Numbers keep their text.
+func (o *Object) Canonical() []byte {
+	return o.doc.Root().Append(make([]byte, 0, o.doc.Size()), strictjson.Canonical)
+}
+
+// Map returns a copy of the arguments, with [json.Number] for numbers.
+func (o *Object) Map() map[string]any {
+	members, _ := o.doc.Root().Decode().(map[string]any)
+	return members
 }

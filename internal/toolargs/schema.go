@@ -3,80 +3,107 @@ package toolargs
 import (
 	"encoding/json"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/mcpsafe/mcpsafe/internal/strictjson"
 )
 
 // A Schema is a tool's compiled input schema. It is safe for concurrent use.
 type Schema struct {
-	text     json.RawMessage
-	root     jsonschema.Schema
-	resolved *jsonschema.Resolved
+	text  json.RawMessage
+	rules []*rule // all of them, the root first
+	top   []*rule // the root, and what it always applies through $ref and allOf
 }
 
-// Compile prepares an input schema. Nil means any object.
+// Compile prepares anything that marshals to a draft-07 or 2020-12 schema of at
+// most 4 MiB and 256 levels. Nil means any object.
+//
+// A reference to another document is an error. A pattern that cannot be matched
+// in linear time is not: a known format beside it stands in for it, and
+// otherwise the calls that reach it are refused.
 func Compile(inputSchema any) (*Schema, error) {
+	s, err := compileSchema(inputSchema)
+	if err != nil {
+		return nil, fmt.Errorf("input schema: %w", err)
+	}
+	return s, nil
+}
+
+func compileSchema(inputSchema any) (*Schema, error) {
+	if raw, ok := inputSchema.(json.RawMessage); ok && len(raw) == 0 {
+		inputSchema = nil
+	}
 	text, err := json.Marshal(inputSchema)
 	if err != nil {
 		return nil, err
 	}
-	if string(text) == "null" {
+	if string(text) == "null" || string(text) == "true" {
 		text = []byte(`{"type":"object"}`)
 	}
-	s := &Schema{text: text}
-	if err := json.Unmarshal(text, &s.root); err != nil {
+	doc := new(strictjson.Document)
+	if err := doc.Parse(text, schemaLimits); err != nil {
 		return nil, err
 	}
-	s.resolved, err = s.root.Resolve(nil)
-	return s, err
+	if doc.Root().Kind() != strictjson.Object {
+		return nil, errors.New("it must be a JSON object")
+	}
+	rules, mistake := compileRules(doc.Root(), false)
+	if mistake != nil {
+		return nil, mistake
+	}
+	if _, err := planDefaults(rules[0]); err != nil {
+		return nil, err
+	}
+	return &Schema{text: slices.Clip(text), rules: rules, top: alwaysApplied(nil, rules[0])}, nil
 }
 
-// Declares reports whether name is a top-level property.
-func (s *Schema) Declares(name string) bool { return s.root.Properties[name] != nil }
-
-// Requires reports whether name is a required top-level property.
-func (s *Schema) Requires(name string) bool { return slices.Contains(s.root.Required, name) }
-
-// JSON returns the schema as compact JSON.
-func (s *Schema) JSON() json.RawMessage { return s.text }
-
-// Listed returns the schema without the hide properties, and with the optional ones not required.
-func (s *Schema) Listed(hide, optional []string) json.RawMessage {
-	root := s.root
-	root.Properties = map[string]*jsonschema.Schema{}
-	for name, p := range s.root.Properties {
-		if !slices.Contains(hide, name) {
-			root.Properties[name] = p
+func alwaysApplied(found []*rule, r *rule) []*rule {
+	if slices.Contains(found, r) {
+		return found
+	}
+	found = append(found, r)
+	if r.logic != nil {
+		for _, part := range slices.Concat(r.logic.refs, r.logic.allOf) {
+			found = alwaysApplied(found, part)
 		}
 	}
-	root.Required = slices.DeleteFunc(slices.Clone(root.Required), func(name string) bool {
-		return slices.Contains(hide, name) || slices.Contains(optional, name)
-	})
-	text, _ := json.Marshal(root)
-	return text
+	return found
 }
 
-// Prepare gives o its defaults and validates it.
+// Declares reports whether name is a top-level property, also through $ref and allOf.
+func (s *Schema) Declares(name string) bool {
+	return slices.ContainsFunc(s.top, func(r *rule) bool { return r.property(name) != nil })
+}
+
+// Requires reports whether name is required at the top level, also through $ref and allOf.
+func (s *Schema) Requires(name string) bool {
+	return slices.ContainsFunc(s.top, func(r *rule) bool {
+		return r.object != nil && r.object.fields[name] != nil && r.object.fields[name].required
+	})
+}
+
+// JSON returns the schema as it marshals. Do not change it.
+func (s *Schema) JSON() json.RawMessage { return s.text }
+
+// Prepare refuses keys that equal a declared property only under case folding,
+// adds the defaults that the SDK's typed handlers would, and validates the result,
+// format included. Preparing its output again changes nothing.
 func (s *Schema) Prepare(o *Object) error {
-	if err := o.RefuseLookalikes(slices.Collect(maps.Keys(s.root.Properties))); err != nil {
+	if o.spoiled != nil {
+		return o.spoiled
+	}
+	root := s.rules[0]
+	if err := refuseLookalikes(root, o); err != nil {
 		return err
 	}
-	before := string(o.Canonical())
-	if err := s.resolved.ApplyDefaults(&o.members); err != nil {
-		return errors.New("the tool's defaults cannot be applied")
+	added, err := applyDefaults(root, o.doc.Root())
+	if added {
+		o.written = nil
 	}
-	if before != string(o.Canonical()) {
-		o.raw = nil
+	if err != nil {
+		return err
 	}
-	return s.validate(o)
-}
-
-func (s *Schema) validate(o *Object) error {
-	var value any
-	if json.Unmarshal(o.Bytes(), &value) != nil || s.resolved.Validate(value) != nil {
-		return errors.New("the arguments do not match the schema")
-	}
-	return nil
+	x := validator{budget: budgetFor(o.doc.Size())}
+	return x.validate(root, o.doc.Root())
 }

@@ -1,0 +1,117 @@
+// Package jspattern matches the regular expressions of JSON Schemas in linear time.
+//
+// A pattern that Go's regexp accepts means what it means there. Two JavaScript
+// forms that zod and pydantic emit are added: \u escapes, and lookaheads right
+// after a leading ^. Any other lookaround, and backreferences, are errors.
+package jspattern
+
+import (
+	"regexp"
+	"regexp/syntax"
+	"strings"
+)
+
+// A Pattern is a compiled expression. It is safe for concurrent use.
+type Pattern struct {
+	source string
+	parts  []part // all must hold
+	size   int
+}
+
+type part struct {
+	expr    *regexp.Regexp
+	negated bool
+}
+
+// Compile prepares a pattern.
+func Compile(source string) (*Pattern, error) {
+	p := &Pattern{source: source}
+	if p.add(source, false) == nil {
+		return p, nil
+	}
+	rest := translateEscapes(source)
+	for strings.HasPrefix(rest, "^(?=") || strings.HasPrefix(rest, "^(?!") {
+		const opening = len("^(?=")
+		end := opening + indexOutsideGroups(rest[opening:], ')')
+		// After a | or before a quantifier, a lookahead would not bind every match.
+		if end < opening || indexOutsideGroups(rest, '|') >= 0 || strings.IndexAny(rest[end+1:], "?*+{") == 0 {
+			break
+		}
+		if err := p.add("^(?:"+rest[opening:end]+")", rest[opening-1] == '!'); err != nil {
+			return nil, err
+		}
+		rest = "^" + rest[end+1:]
+	}
+	if err := p.add(rest, false); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Pattern) add(source string, negated bool) error {
+	parsed, err := syntax.Parse(source, syntax.Perl)
+	if err != nil {
+		return err
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	if err != nil {
+		return err
+	}
+	expr, err := regexp.Compile(source)
+	if err != nil {
+		return err
+	}
+	p.parts = append(p.parts, part{expr, negated})
+	p.size += len(program.Inst)
+	return nil
+}
+
+// escape matches any escape, so that the u in \\u0041 is not taken for one.
+var escape = regexp.MustCompile(`\\(?:u([[:xdigit:]]{4})|u\{([[:xdigit:]]+)\}|.)`)
+
+func translateEscapes(source string) string {
+	return escape.ReplaceAllStringFunc(source, func(found string) string {
+		if len(found) > 2 && found[1] == 'u' {
+			return `\x{` + strings.Trim(found[2:], "{}") + `}`
+		}
+		return found
+	})
+}
+
+// indexOutsideGroups finds target where it is not escaped, in a class or in a group.
+func indexOutsideGroups(source string, target byte) int {
+	depth, inClass := 0, false
+	for i := 0; i < len(source); i++ {
+		switch c := source[i]; {
+		case c == '\\':
+			i++
+		case inClass:
+			inClass = c != ']'
+		case c == target && depth == 0:
+			return i
+		case c == '[':
+			inClass = true
+		case c == '(':
+			depth++
+		case c == ')':
+			depth--
+		}
+	}
+	return -1
+}
+
+// Match reports whether text contains a match.
+func (p *Pattern) Match(text []byte) bool {
+	for _, part := range p.parts {
+		if part.expr.Match(text) == part.negated {
+			return false
+		}
+	}
+	return true
+}
+
+// Size is the number of instructions, which bounds the work of matching one byte.
+func (p *Pattern) Size() int { return p.size }
+
+// String returns the pattern as it was written.
+func (p *Pattern) String() string { return p.source }

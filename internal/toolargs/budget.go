@@ -1,0 +1,37 @@
+package toolargs
+
+import "github.com/mcpsafe/mcpsafe/internal/jspattern"
+
+// A step is about the work of applying one rule to one value. The allowance
+// grows with the arguments, so the work on hostile ones stays linear in their size.
+const (
+	baseSteps    = 1 << 20
+	stepsPerByte = 32
+
+	bytesPerStep        = 8  // of text that is scanned, hashed or copied
+	instructionsPerStep = 16 // of a pattern, for each byte matched
+	roundingSteps       = 64 // to read a long number as a float64
+
+	// maxNesting limits rules applied within rules, which ends a cycle of $refs.
+	maxNesting = 5000
+)
+
+// A budget is the work that one pass over the arguments may still do.
+type budget struct{ steps int64 }
+
+func budgetFor(bytes int) budget { return budget{baseSteps + stepsPerByte*int64(bytes)} }
+
+func (b *budget) exhausted() bool { return b.steps < 0 }
+
+func (b *budget) spend(steps int) bool {
+	b.steps -= int64(steps)
+	return !b.exhausted()
+}
+
+func (b *budget) scan(text []byte) bool { return b.spend(len(text) / bytesPerStep) }
+
+// match pays for a match before trying it. It reports false if it cannot.
+func (b *budget) match(pattern *jspattern.Pattern, text []byte) bool {
+	b.steps -= int64(len(text)+1) * int64(1+pattern.Size()/instructionsPerStep)
+	return !b.exhausted() && pattern.Match(text)
+}
