@@ -28,7 +28,7 @@ var creating sync.Mutex
 // ensureFile creates an empty private file if there is none, and returns its
 // real path, so that every name for one store leads to the same secret.
 func ensureFile(path string) (string, error) {
-	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") || strings.Contains(path, "://") {
+	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
 		return "", errors.New(`it is not a file's path: give one, such as "mcpsafe.db"`)
 	}
 	errFolder := errors.New(`it is a folder or a device: give the path of a file, such as "mcpsafe.db"`)

@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
@@ -47,6 +48,9 @@ var (
 // random one in the file path+".secret". Open fails if none of them is the
 // secret that the store was last opened with.
 func Open(ctx context.Context, path string) (*Store, error) {
+	if strings.Contains(path, "://") { // It may hold a password, so it is not repeated.
+		return nil, errors.New(`opening the store: a URL was given: give a file's path, such as "mcpsafe.db"`)
+	}
 	store, err := open(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("opening the store %q: %w", path, explain(err))
