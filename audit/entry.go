@@ -1,0 +1,93 @@
+// Package audit keeps a trail of every call that can be trusted.
+//
+// A [Recorder] writes it: a call that is not a read runs only after its entry
+// is committed, and no call runs while the trail cannot be written. The entries
+// in a [Store] form a keyed hash chain, which [Verify] checks and which [Erase]
+// and [Prune] leave intact. [Entries], [Tail] and [CountUsage] read the trail.
+package audit
+
+import (
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// An Entry is one line of the trail.
+type Entry struct {
+	// Seq is the entry's place in the chain, from 1. It is set in entries read from a store.
+	Seq int64 `json:"-"`
+
+	Time    time.Time `json:"time"` // when it was recorded, to the microsecond
+	Call    string    `json:"call"` // the same in all entries of one call
+	Server  string    `json:"server,omitempty"`
+	Session string    `json:"session,omitempty"`
+	Tenant  string    `json:"tenant,omitempty"`
+	User    string    `json:"user,omitempty"`
+	Key     string    `json:"key,omitempty"` // the credential's id
+
+	Method    string          `json:"method"`
+	Name      string          `json:"name,omitempty"`
+	Class     string          `json:"class,omitempty"` // the name of a [middleware.Class]
+	Module    string          `json:"module,omitempty"`
+	Risk      middleware.Risk `json:"risk,omitempty"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Result    json.RawMessage `json:"result,omitempty"`
+
+	Outcome    middleware.Outcome `json:"outcome"`
+	Code       middleware.Code    `json:"code,omitempty"`
+	Error      string             `json:"error,omitempty"` // the text of the denial or error
+	Count      int64              `json:"count,omitempty"` // how many requests a folded entry stands for
+	DurationMs int64              `json:"durationMs"`
+	ApprovalID string             `json:"approvalId,omitempty"`
+	ApprovedBy string             `json:"approvedBy,omitempty"`
+
+	Transport string `json:"transport,omitempty"`
+	Remote    string `json:"remote,omitempty"`
+	Client    string `json:"client,omitempty"`
+}
+
+// logRecord returns e with the same fields as its JSON has.
+func (e *Entry) logRecord() slog.Record {
+	attrs := make([]slog.Attr, 0, 22)
+	text := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, value))
+		}
+	}
+	document := func(key string, value json.RawMessage) {
+		if len(value) > 0 {
+			attrs = append(attrs, slog.Any(key, value))
+		}
+	}
+	text("call", e.Call)
+	text("server", e.Server)
+	text("session", e.Session)
+	text("tenant", e.Tenant)
+	text("user", e.User)
+	text("key", e.Key)
+	attrs = append(attrs, slog.String("method", e.Method))
+	text("name", e.Name)
+	text("class", e.Class)
+	text("module", e.Module)
+	text("risk", string(e.Risk))
+	document("arguments", e.Arguments)
+	document("result", e.Result)
+	text("outcome", string(e.Outcome))
+	text("code", string(e.Code))
+	text("error", e.Error)
+	if e.Count != 0 {
+		attrs = append(attrs, slog.Int64("count", e.Count))
+	}
+	attrs = append(attrs, slog.Int64("durationMs", e.DurationMs))
+	text("approvalId", e.ApprovalID)
+	text("approvedBy", e.ApprovedBy)
+	text("transport", e.Transport)
+	text("remote", e.Remote)
+	text("client", e.Client)
+
+	record := slog.NewRecord(e.Time, slog.LevelInfo, "audit", 0)
+	record.AddAttrs(attrs...)
+	return record
+}

@@ -1,0 +1,125 @@
+package audit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// An Erasure says whose personal data to remove from the trail.
+type Erasure struct {
+	Tenant, User string // both required
+	By           string // the operator, for the record
+
+	// SkipScrub leaves copies of the data in the unused parts of the store's
+	// files until a later erasure. Scrubbing holds up writers for a time that
+	// grows with the store, so of many erasures only the last needs to.
+	SkipScrub bool
+}
+
+// Erase removes a user's personal fields from the trail, and returns how many
+// entries it changed. Those are the user's own, those that the user approved,
+// and operators' actions whose "user" argument is the user.
+//
+// The chain stays verifiable, and an entry that was tampered with stays broken.
+// The erasure is recorded, without the user's name. After an error, run it again.
+func Erase(ctx context.Context, archive Archive, erasure Erasure) (int64, error) {
+	if erasure.Tenant == "" || erasure.User == "" {
+		return 0, errors.New("audit: an erasure needs a tenant and a user, since users are unique only within a tenant")
+	}
+	record := Entry{Method: methodErase, Tenant: erasure.Tenant, User: erasure.By}
+	if erasure.By == erasure.User {
+		record.User = erasedText
+	}
+	return maintain(ctx, archive, record, func(*Entry) (int64, error) {
+		erased, err := erasure.apply(ctx, archive)
+		if err != nil {
+			return erased, fmt.Errorf("audit: erasing: %w", err)
+		}
+		if !erasure.SkipScrub {
+			if err := archive.ScrubAudit(ctx); err != nil {
+				return erased, fmt.Errorf("audit: the entries are erased, but copies may remain in the store's files, so erase again: %w", err)
+			}
+		}
+		return erased, nil
+	})
+}
+
+func (x Erasure) apply(ctx context.Context, archive Archive) (erased int64, err error) {
+	keys, err := newKeyring(archive)
+	if err != nil {
+		return 0, err
+	}
+	head, err := archive.AuditHead(ctx)
+	if err != nil {
+		return 0, err
+	}
+	subject := subject{tenant: boundID(x.Tenant), user: boundID(x.User), asArgument: x.User}
+	for from := int64(lowestSeq); ; {
+		rows, err := archive.AuditRows(ctx, from, pageSize)
+		if err != nil {
+			return erased, err
+		}
+		var seqs []int64
+		for i := range rows {
+			if subject.partsOf(&rows[i].Entry) != [parts]bool{} {
+				seqs = append(seqs, rows[i].Seq)
+			}
+		}
+		if len(seqs) > 0 {
+			if err := archive.RewriteAudit(ctx, seqs, func(row *Row) { keys.erase(row, subject.partsOf(&row.Entry)) }); err != nil {
+				return erased, err
+			}
+			erased += int64(len(seqs))
+		}
+		if len(rows) < pageSize || rows[len(rows)-1].Seq >= head.Highest {
+			return erased, nil
+		}
+		from = rows[len(rows)-1].Seq + 1
+	}
+}
+
+// A subject is the person whose data is erased.
+type subject struct{ tenant, user, asArgument string }
+
+func (s subject) partsOf(e *Entry) (theirs [parts]bool) {
+	if e.Tenant != s.tenant {
+		return theirs
+	}
+	theirs[callerPart] = e.User == s.user
+	theirs[contentPart] = e.User == s.user || s.isTargetOf(e)
+	theirs[approverPart] = e.ApprovedBy == s.user
+	return theirs
+}
+
+// isTargetOf leaves calls alone: naming someone must not get a caller's own arguments erased.
+func (s subject) isTargetOf(e *Entry) bool {
+	if e.Class != "" || len(e.Arguments) == 0 {
+		return false
+	}
+	var arguments map[string]any
+	return json.Unmarshal(e.Arguments, &arguments) == nil && arguments["user"] == s.asArgument
+}
+
+// erase wipes parts of a row. It vouches for nothing that it finds: digests and
+// seals are made from the row as it stands, so they fit only an intact row's link.
+func (k *keyring) erase(row *Row, which [parts]bool) {
+	p, parsed := parseProof(row.Proof)
+	body := k.bodyOf(&row.Entry, &p)
+	for part := range parts {
+		if !which[part] {
+			continue
+		}
+		if old := &p.slots[part]; !old.erased {
+			_, sum := part.digest(nil, &row.Entry, old)
+			*old = slot{erased: true, digest: sum, seal: k.seal(useErased+byte(part), p.link[:], body)}
+		} else if !part.isWiped(&row.Entry) {
+			old.seal = digest{} // Wiping what someone wrote here must not mend the row.
+		}
+		part.wipe(&row.Entry)
+	}
+	if row.Proof = nil; parsed {
+		row.Proof = p.appendTo(nil)
+	}
+}

@@ -1,0 +1,154 @@
+package audit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
+)
+
+// Stage returns the stage that records calls. Place it last, so that nothing
+// can refuse or hold a call between its "started" entry and its handler.
+//
+// A call that is not a read runs only after that entry is committed, and no
+// call runs while [Recorder.Health] reports an error. A read's result is
+// withheld if its entry finds no room in the queue within two seconds.
+// Of requests with no target, such as lists, only refusals are recorded.
+func (r *Recorder) Stage() middleware.Stage {
+	return middleware.Stage{Name: "audit", Wrap: r.wrap, Done: r.done}
+}
+
+func (r *Recorder) wrap(ctx context.Context, call middleware.Call, next middleware.Handler) (mcp.Result, error) {
+	err := r.Health()
+	if err == nil && !isRead(&call) {
+		e := r.describe(&call, middleware.OutcomeStarted, "", nil, nil)
+		err = r.commit(ctx, &e)
+	}
+	switch {
+	case err == nil:
+		return next(ctx)
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx) // The trail is not at fault.
+	default:
+		return nil, unavailable("The server cannot write its audit trail at the moment, so this did not run. Try again shortly.", err)
+	}
+}
+
+func (r *Recorder) done(_ context.Context, call middleware.Call, result mcp.Result, failure error) error {
+	outcome, code := call.Outcome(result, failure)
+	if call.Kind == "" && outcome != middleware.OutcomeDenied {
+		return nil
+	}
+	if !call.Ran && errors.Is(failure, middleware.ErrFlood) && r.folds.add(foldOf(&call, outcome, code, foldedFlood), 1) {
+		return nil
+	}
+
+	patience, withhold := roomWait, true
+	switch {
+	case call.Ran && !isRead(&call):
+		// There are only as many of these as there were calls running when the queue filled.
+		patience, withhold = overfill, false
+	case !call.Ran && failure != nil:
+		patience, withhold = refusalRoomWait, false
+	}
+	e := r.describe(&call, outcome, code, result, failure)
+	err := r.enqueue(&e, nil, patience)
+	if err == nil {
+		return nil
+	}
+	if withhold {
+		outcome, code = middleware.OutcomeError, middleware.CodeUnavailable
+	}
+	if !r.folds.add(foldOf(&call, outcome, code, foldedFull), 1) {
+		logLost(r.log, &e, err)
+	}
+	if withhold {
+		return unavailable("The server cannot write its audit trail at the moment, so it withheld the result. Try again shortly.", err)
+	}
+	return nil
+}
+
+func isRead(call *middleware.Call) bool {
+	return call.Rule != nil && call.Rule.Class == middleware.Read
+}
+
+func unavailable(message string, cause error) *middleware.Denial {
+	return &middleware.Denial{Code: middleware.CodeUnavailable, Message: message, Cause: cause}
+}
+
+// describe returns the call's entry, ready for the queue.
+func (r *Recorder) describe(call *middleware.Call, outcome middleware.Outcome, code middleware.Code, result mcp.Result, failure error) Entry {
+	e := Entry{
+		Time: time.Now(), Call: call.ID, Session: call.Origin.Session,
+		Tenant: call.Caller.Tenant, User: call.Caller.User, Key: call.Caller.Key,
+		Method: call.Method, Name: call.Name, Arguments: call.Arguments,
+		Outcome: outcome, Code: code, ApprovalID: call.ApprovalID, ApprovedBy: call.ApprovedBy,
+		Transport: call.Origin.Transport, Remote: call.Origin.Remote, Client: call.Origin.Client,
+	}
+	if call.Kind != "" && call.Rule != nil {
+		e.Class, e.Module, e.Risk = call.Rule.Class.String(), call.Rule.Module, call.Rule.Risk
+	}
+	if outcome != middleware.OutcomeStarted && !call.Time.IsZero() {
+		e.DurationMs = e.Time.Sub(call.Time).Milliseconds()
+	}
+	if denial, ok := errors.AsType[*middleware.Denial](failure); ok {
+		e.Error = denial.Message
+		if denial.ApprovalID != "" {
+			e.ApprovalID = denial.ApprovalID
+		}
+	} else if failure != nil {
+		e.Error = failure.Error()
+	} else if result != nil {
+		e.Error = errorText(result)
+		if r.results {
+			e.Result, _ = json.Marshal(result) // What cannot be encoded cannot reach the client either.
+		}
+	}
+
+	redactor := call.Redactor()
+	echo := redactor
+	// A URI holds its variables' values.
+	if e.Error != "" || e.Result != nil || call.Kind == middleware.KindResource {
+		echo = call.EchoRedactor()
+	}
+	e.mask(redactor, echo)
+	r.complete(&e)
+	return e
+}
+
+// errorText returns what a tool that failed had to say.
+func errorText(result mcp.Result) string {
+	if tool, ok := result.(*mcp.CallToolResult); ok && tool.IsError {
+		for _, content := range tool.Content {
+			if text, ok := content.(*mcp.TextContent); ok {
+				return text.Text
+			}
+		}
+	}
+	return ""
+}
+
+// mask masks what a client or a handler can choose; echo is for what may quote
+// the arguments. Who acted is left as it is, even if it is an e-mail address.
+func (e *Entry) mask(redactor, echo *redact.Redactor) {
+	defer func() {
+		// A faulty detector must cost neither the entry nor a secret.
+		if recover() != nil {
+			e.Method, e.Name, e.Client, e.Arguments, e.Result = redact.Mask, redact.Mask, "", quote(redact.Mask), nil
+			e.Error = "A detector panicked, so everything that it should have read is masked."
+		}
+	}()
+	e.Method, e.Client = redactor.Text(e.Method), redactor.Text(e.Client)
+	e.Name, e.Error = echo.Text(e.Name), echo.Text(e.Error)
+	if len(e.Arguments) > 0 {
+		e.Arguments = redactor.JSON(e.Arguments)
+	}
+	if len(e.Result) > 0 {
+		e.Result = echo.JSON(e.Result)
+	}
+}
