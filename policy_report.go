@@ -1,0 +1,175 @@
+package mcpsafe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mcpsafe/mcpsafe/internal/strictyaml"
+)
+
+const (
+	maxPolicyProblems = 20
+	maxProblemRunes   = 600
+	maxKeyRunesShown  = 100
+)
+
+// A policyPath leads to a value in a policy: a section, an entry, a key and so on.
+type policyPath []string
+
+func (p policyPath) to(keys ...string) policyPath { return slices.Concat(p, keys) }
+
+func (p policyPath) item(index int) policyPath { return p.to(strconv.Itoa(index)) }
+
+// entry identifies the role, class or rule that the path leads into.
+func (p policyPath) entry() (entry [2]string) {
+	copy(entry[:], p)
+	return entry
+}
+
+var bareKey = regexp.MustCompile(`^[\w$-]+$`)
+
+func (p policyPath) String() string {
+	keys := make([]string, len(p))
+	for i, key := range p {
+		if keys[i] = shorten(key, maxKeyRunesShown); !bareKey.MatchString(key) {
+			keys[i] = strconv.Quote(keys[i])
+		}
+	}
+	return strings.Join(keys, ".")
+}
+
+// A policyOrigin is the file that a policy came from. It is immutable, and zero for a literal.
+type policyOrigin struct {
+	file string
+	root *strictyaml.Node
+}
+
+// line returns the line of path, or of the nearest key above it within the same entry, or 0.
+func (o policyOrigin) line(path policyPath) int {
+	line, node := 0, o.root
+	for depth := 0; node != nil && depth < len(path); depth++ {
+		child := node.Child(path[depth])
+		if child == nil && depth == 1 && path[0] == "classes" {
+			for _, class := range node.Children {
+				if strings.EqualFold(class.Key, path[depth]) {
+					child = class
+				}
+			}
+		}
+		if node = child; node != nil && (depth > 0 || len(path) == 1) {
+			line = node.Line
+		}
+	}
+	return line
+}
+
+// position returns "policy.yaml:12", or as much of it as is known.
+func (o policyOrigin) position(line int) string {
+	switch {
+	case line == 0:
+		return printableText(o.file)
+	case o.file == "":
+		return "line " + strconv.Itoa(line)
+	}
+	return printableText(o.file) + ":" + strconv.Itoa(line)
+}
+
+// cite returns where an entry sets a key, such as `policy.yaml:12 (tools."debug_*")`.
+func (o policyOrigin) cite(entry policyPath, keys ...string) string {
+	line := o.line(entry.to(keys...))
+	if line == 0 {
+		return entry.String()
+	}
+	return fmt.Sprintf("%s (%s)", o.position(line), entry)
+}
+
+// describe returns one line that is safe to print, whatever the file held.
+func (o policyOrigin) describe(line int, path policyPath, message string) string {
+	parts := []string{cmp.Or(o.position(line), "policy"), path.String(), printableText(shorten(message, maxProblemRunes))}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+// shorten cuts out the middle, since advice comes after the value that it is about.
+func shorten(text string, limit int) string {
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit/2]) + "…" + string(runes[len(runes)-limit/2:])
+	}
+	return text
+}
+
+func printableText(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// A policyReport gathers problems, so that one attempt shows them all.
+type policyReport struct {
+	origin   policyOrigin
+	problems []policyProblem
+	full     bool
+	// faulty holds the entries with a problem. What follows from one is not reported as well.
+	faulty map[[2]string]bool
+}
+
+type policyProblem struct {
+	line int
+	text string
+}
+
+func (r *policyReport) add(path policyPath, format string, args ...any) {
+	r.addAt(r.origin.line(path), path, format, args...)
+}
+
+func (r *policyReport) addAt(line int, path policyPath, format string, args ...any) {
+	if r.full {
+		return
+	}
+	if r.faulty == nil {
+		r.faulty = map[[2]string]bool{}
+	}
+	r.faulty[path.entry()] = true
+	problem := policyProblem{line, r.origin.describe(line, path, fmt.Sprintf(format, args...))}
+	if slices.Contains(r.problems, problem) {
+		return
+	}
+	if r.full = len(r.problems) == maxPolicyProblems; !r.full {
+		r.problems = append(r.problems, problem)
+	}
+}
+
+func (r *policyReport) err() error {
+	if len(r.problems) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(r.problems, func(a, b policyProblem) int { return cmp.Compare(a.line, b.line) })
+	var lines []string
+	for _, problem := range r.problems {
+		lines = append(lines, problem.text)
+	}
+	if r.full {
+		lines = append(lines, "there are more problems: fix these first")
+	}
+	return errors.New(strings.Join(lines, "\n"))
+}
+
+// unreadablePolicyError keeps the cause for errors.Is, and its path off the terminal's controls.
+type unreadablePolicyError struct{ cause error }
+
+func (e unreadablePolicyError) Error() string {
+	return "cannot read the policy: " + printableText(e.cause.Error())
+}
+
+func (e unreadablePolicyError) Unwrap() error { return e.cause }
