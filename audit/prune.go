@@ -16,7 +16,7 @@ type Pruning struct {
 	Before time.Time // required
 	By     string    // the operator, for the record
 
-	// UnsafeDiscardBreaks also removes entries that do not verify. That
+	// UnsafeDiscardBreaks also removes old entries that do not verify. That
 	// destroys evidence of tampering, so the first break goes into the record.
 	UnsafeDiscardBreaks bool
 }
@@ -59,10 +59,10 @@ func (p Pruning) apply(ctx context.Context, archive Archive, ownCall string) (pr
 		if err != nil {
 			return pruned, err
 		}
-		if step.broken != nil && !p.UnsafeDiscardBreaks {
+		keep := !step.row.Time.Before(p.Before) || step.row.Call == ownCall
+		if step.broken != nil && (keep || !p.UnsafeDiscardBreaks) {
 			return pruned, fmt.Errorf("%w; pruning stopped there, to keep the evidence", step.broken)
 		}
-		keep := !step.row.Time.Before(p.Before) || step.row.Call == ownCall
 		if passed > 0 && keep || passed >= pruneStep {
 			// The seal stands in for the link to what is removed.
 			seal := w.keys.seal(useFirst, step.proof.link[:], w.keys.bodyOf(&step.row.Entry, &step.proof))

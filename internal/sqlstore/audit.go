@@ -1,0 +1,161 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/mcpsafe/mcpsafe/audit"
+)
+
+const (
+	// auditInsertRows is how many rows one statement inserts.
+	auditInsertRows = 16
+
+	// One statement, so that the head and the rows are seen at the same moment.
+	selectAuditHead = `
+		SELECT COALESCE(h.seq, 0), h.carry, COALESCE(h.first_seq, 0), h.first_seal, COALESCE(e.highest, 0)
+		FROM (SELECT MAX(seq) AS highest FROM audit_entries) AS e LEFT JOIN audit_head AS h ON h.id = 1`
+)
+
+var _ audit.Archive = (*Store)(nil)
+
+// AuditHead implements [audit.Archive].
+func (s *Store) AuditHead(ctx context.Context) (audit.Head, error) {
+	return queryOne(ctx, s, scanAuditHead, selectAuditHead)
+}
+
+func scanAuditHead(row scanner) (head audit.Head, err error) {
+	err = row.Scan(&head.Seq, &head.Carry, &head.First, &head.FirstSeal, &head.Highest)
+	return head, err
+}
+
+// updateAudit is update with the head's row locked, so that changes to the
+// trail take turns, and rows become visible in order, on any database.
+func (s *Store) updateAudit(ctx context.Context, change func(context.Context, *sql.Tx) error) error {
+	return s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO audit_head (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET seq = audit_head.seq`); err != nil {
+			return err
+		}
+		return change(ctx, tx)
+	})
+}
+
+// AppendAudit implements [audit.Store].
+func (s *Store) AppendAudit(ctx context.Context, extend func(audit.Head) ([]audit.Row, []byte)) error {
+	return s.updateAudit(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		head, err := scanAuditHead(tx.QueryRowContext(ctx, selectAuditHead))
+		if err != nil {
+			return err
+		}
+		rows, carry := extend(head)
+		if len(rows) == 0 {
+			return nil
+		}
+		if err := s.insertAudit(ctx, tx, rows); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `UPDATE audit_head SET seq = $1, carry = $2`, rows[len(rows)-1].Seq, carry)
+		return err
+	})
+}
+
+func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
+	// Two statements at most are compiled: one for whole groups, and one for the rest.
+	whole := len(rows) - len(rows)%auditInsertRows
+	if err := s.insertAuditGroups(ctx, tx, rows[:whole], auditInsertRows); err != nil {
+		return err
+	}
+	return s.insertAuditGroups(ctx, tx, rows[whole:], len(rows)-whole)
+}
+
+func (s *Store) insertAuditGroups(ctx context.Context, tx *sql.Tx, rows []audit.Row, size int) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	insert, err := tx.PrepareContext(ctx, s.auditInsert(size))
+	if err != nil {
+		return err
+	}
+	defer insert.Close()
+	values := make([]any, 0, size*auditColumnCount)
+	for group := range slices.Chunk(rows, size) {
+		values = values[:0]
+		for i := range group {
+			values = appendAuditValues(values, &group[i])
+		}
+		if _, err := insert.ExecContext(ctx, values...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) auditInsert(rows int) string {
+	var text strings.Builder
+	text.WriteString(`INSERT INTO audit_entries (` + auditColumns + `) VALUES (`)
+	for i := range rows * auditColumnCount {
+		switch {
+		case i%auditColumnCount > 0:
+			text.WriteString(",")
+		case i > 0:
+			text.WriteString("),(")
+		}
+		// To SQLite $1 is a name, which it finds by searching all the others.
+		if s.dialect.Goose == goose.DialectSQLite3 {
+			text.WriteString("?")
+		} else {
+			text.WriteString("$" + strconv.Itoa(i+1))
+		}
+	}
+	return text.String() + ")"
+}
+
+// AuditRows implements [audit.Store].
+func (s *Store) AuditRows(ctx context.Context, from int64, limit int) ([]audit.Row, error) {
+	return queryAll(ctx, s, new(auditScanner).row, selectAudit+`WHERE seq >= $1 ORDER BY seq LIMIT $2`, from, max(limit, 0))
+}
+
+// RewriteAudit implements [audit.Archive].
+func (s *Store) RewriteAudit(ctx context.Context, seqs []int64, change func(*audit.Row)) error {
+	return s.updateAudit(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		take, err := tx.PrepareContext(ctx, `DELETE FROM audit_entries WHERE seq = $1 RETURNING `+auditColumns)
+		if err != nil {
+			return err
+		}
+		defer take.Close()
+		var reader auditScanner
+		rows := make([]audit.Row, 0, len(seqs))
+		for _, seq := range seqs {
+			row, err := reader.row(take.QueryRowContext(ctx, seq))
+			if errors.Is(err, sql.ErrNoRows) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			change(&row)
+			rows = append(rows, row)
+		}
+		return s.insertAudit(ctx, tx, rows)
+	})
+}
+
+// PruneAudit implements [audit.Archive].
+func (s *Store) PruneAudit(ctx context.Context, first int64, seal []byte) error {
+	return s.updateAudit(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		result, err := tx.ExecContext(ctx, `UPDATE audit_head SET first_seq = $1, first_seal = $2 WHERE first_seq < $1`, first, seal)
+		if err != nil {
+			return err
+		}
+		if raised, err := result.RowsAffected(); err != nil || raised == 0 {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `DELETE FROM audit_entries WHERE seq < $1`, first)
+		return err
+	})
+}
