@@ -43,12 +43,12 @@ func TestStoreComesFromFlagThenEnvironmentThenDefault(t *testing.T) {
 	os.Unsetenv("MCPSAFE_STORE")
 	h.ok("modules", "grant", "unset", "--tenant", "acme")
 
-	for path, want := range map[string]string{"before.db": "before", "after.db": "after", h.path: "environment", "mcpsafe.db": "emptyunset"} {
-		got := ""
+	for path, want := range map[string]string{"before.db": "before", "after.db": "after", h.path: "environment", "mcpsafe.db": "empty unset"} {
+		var got []string
 		for _, e := range jsonLines[struct{ Module string }](t, h.ok("modules", "list", "--json", "--store", path).stdout) {
-			got += e.Module
+			got = append(got, e.Module)
 		}
-		if got != want {
+		if strings.Join(got, " ") != want {
 			t.Errorf("%s holds %q, want %q", path, got, want)
 		}
 	}

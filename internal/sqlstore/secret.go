@@ -18,7 +18,7 @@ import (
 
 const (
 	secretVariable     = "MCPSAFE_SECRET"
-	oldSecretsVariable = "MCPSAFE_OLD_SECRETS"
+	oldSecretsVariable = "MCPSAFE_OLD_SECRETS" //nolint:gosec // The variable's name, not its value.
 
 	minSecretLength = 32
 	maxSecretBytes  = 1024

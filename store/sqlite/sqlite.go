@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/internal/sqlstore"
@@ -19,7 +20,7 @@ const maxReaders = 8
 
 // A Store is an open SQLite store. It is safe for concurrent use.
 //
-// It implements [authn.KeyStore] and [entitle.Store], and has two more methods:
+// It implements [authn.KeyStore], [entitle.Store] and [audit.Archive]. Among its methods are:
 //
 //	Ping(ctx context.Context) error // whether the store can be read
 //	Secrets() [][]byte              // the current secret, then the old ones
@@ -37,6 +38,7 @@ type shared = sqlstore.Store
 var (
 	_ authn.KeyStore = (*Store)(nil)
 	_ entitle.Store  = (*Store)(nil)
+	_ audit.Archive  = (*Store)(nil)
 )
 
 // Open opens the store at path, creating it and its folders if need be, and
