@@ -2,6 +2,8 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"strings"
 	"testing"
@@ -43,5 +45,33 @@ func TestBackEndWithNoSecretFileNeedsTheVariable(t *testing.T) {
 	t.Setenv(oldSecretsVariable, "")
 	if _, err := Open(t.Context(), Config{}); err == nil || !strings.Contains(err.Error(), secretVariable) {
 		t.Errorf("got %v, want an error that names %s", err, secretVariable)
+	}
+}
+
+// lateCancel is a database whose BEGIN takes the lock and then reports a cancellation.
+type lateCancel struct {
+	driver.Connector
+	driver.Conn
+	locked bool
+}
+
+func (d *lateCancel) Connect(context.Context) (driver.Conn, error) { return d, nil }
+
+func (d *lateCancel) Begin() (driver.Tx, error) {
+	d.locked = true
+	return nil, context.Canceled
+}
+
+func (d *lateCancel) Close() error {
+	d.locked = false
+	return nil
+}
+
+func TestCancelledBeginKeepsNoLock(t *testing.T) {
+	database := &lateCancel{}
+	s := &Store{write: sql.OpenDB(database), dialect: Dialect{Busy: func(error) bool { return false }}}
+	defer s.write.Close()
+	if _, err := s.exec(t.Context(), `DELETE FROM entitlements`); !errors.Is(err, context.Canceled) || database.locked {
+		t.Errorf("got %v, and locked is %t", err, database.locked)
 	}
 }
