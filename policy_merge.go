@@ -178,7 +178,7 @@ func (m *ruleMerge) mergeLimits() {
 
 func (m *ruleMerge) ownLimit() (middleware.Limit, bool) {
 	limit := m.single("limit", func(r *namedRule) string { return r.Limit })
-	if limit == noLimit && (m.exact == nil || m.exact.Per == "") {
+	if m.exact != nil && m.exact.Limit == noLimit {
 		return middleware.Limit{}, false // a pattern's per goes with the limit that was cancelled
 	}
 	per := middleware.Per(m.single("per", func(r *namedRule) string { return string(r.Per) }))

@@ -11,12 +11,17 @@ import (
 var (
 	parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	jsonStart    = regexp.MustCompile(`^\s*\{\s*"`)
+	foreignLine  = regexp.MustCompile("(?m)^[ \t]*(```|//|/\\*)")
 	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
 	leadingStar  = regexp.MustCompile(`(^|[\s,\[{])\*`)
 )
 
 // explainSyntax turns the YAML parser's error into a line and advice.
 func explainSyntax(text string, err error) *Error {
+	if at := foreignLine.FindStringSubmatchIndex(text); at != nil {
+		mark := text[at[2]:at[3]]
+		return &Error{lineAt(text, at[2]), "a line cannot begin with " + mark + ": remove Markdown fences, and begin comments with #"}
+	}
 	lines := strings.SplitAfter(text, "\n")
 	var number int
 	var message string
