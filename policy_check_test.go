@@ -94,7 +94,7 @@ func TestPolicyLiteralsAreValidatedLikeFiles(t *testing.T) {
 	for want, policy := range map[string]*Policy{
 		`policy: version: version "2"`:       {Version: 2},
 		`policy: tools.a.gate: unknown gate`: tool(Rule{Gate: "blok"}),
-		"another spelling":                   {Tools: map[string]Rule{"a": {}, "a ": {}}},
+		"another spelling":                   {Tools: map[string]Rule{"a": {}, "a\t": {}}},
 		"the gate is allow, from tools.a:":   tool(Rule{Gate: "Allow", Risk: "High"}),
 		"both Scope and AnyScope":            tool(Rule{AnyScope: true, Scope: map[string]ScopeSource{"project": {From: "id"}}}),
 		"inject.org: is empty":               tool(Rule{Inject: map[string]middleware.Identity{"org": ""}}),

@@ -55,11 +55,11 @@ func randomRuleBodies(random *rand.Rand, count int) []string {
 }
 
 func getNoteRule(t *testing.T, patterns, bodies []string) (middleware.Rule, error) {
-	text := "tools:\n"
+	var rules strings.Builder
 	for i, body := range bodies {
-		text += fmt.Sprintf("  %q: %s\n", patterns[i], body)
+		fmt.Fprintf(&rules, "  %q: %s\n", patterns[i], body)
 	}
-	return rulebookOf(t, text).rule(middleware.KindTool, "getNote", middleware.Read)
+	return rulebookOf(t, "tools:\n"+rules.String()).rule(middleware.KindTool, "getNote", middleware.Read)
 }
 
 func TestPolicyMergingProperties(t *testing.T) {

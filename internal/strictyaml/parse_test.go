@@ -77,9 +77,10 @@ func TestValuesAreWhatWasWritten(t *testing.T) {
 }
 
 func TestFaultsNameTheirLineAndCause(t *testing.T) {
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 7; i++ {
-		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+	var bomb strings.Builder
+	bomb.WriteString("a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
+	for i := 1; i < 6; i++ {
+		fmt.Fprintf(&bomb, "a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for _, test := range []struct {
 		name, text string
@@ -95,7 +96,7 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		{"repeated key in a merge", "a:\n  <<: {b: 1, b: 2}\n", 2, "already set"},
 		{"repeated merge", "a: &a {}\nb:\n  <<: *a\n  <<: *a\n", 4, "repeated"},
 		{"merge of text", "a:\n  <<: b\n", 2, "can merge only"},
-		{"alias bomb", bomb, 1, "aliases expanded"},
+		{"alias bomb", bomb.String(), 1, "aliases expanded"},
 		{"alias bomb of text", "a: &a " + strings.Repeat("x", MaxBytes/2) + "\nb: [" + strings.Repeat("*a,", 9) + "]", 1, "aliases expanded"},
 		{"alias loop", "a: &a [*a]", 1, "contains itself"},
 		{"deep JSON", strings.Repeat("[", 100) + strings.Repeat("]", 100), 1, "nested"},
