@@ -1,11 +1,23 @@
 // Package redact masks secrets and personal data in JSON and in text.
+//
+// A [Redactor] finds them in two ways. By name: the value of a field such as
+// password or X-Api-Key, at any depth and in any naming style. By value: JWTs,
+// vendors' keys, private keys, passwords in URLs, cards, IBANs, e-mail
+// addresses and the like. It sees through JSON inside strings, backslash
+// escapes and percent-encoding.
+//
+// Input with nothing to mask comes back as it is, without allocation, and
+// masking twice equals masking once. Time is linear in the size of the input.
+// What cannot be examined is masked whole: an input over 64 MiB, a text encoded
+// more than 8 times over, or one on which a [Detector] panics.
+//
+// A secret with neither a telling name nor a known format is not found. Name it
+// with [Redactor.WithFields] or [Redactor.WithValues].
 package redact
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -13,131 +25,180 @@ import (
 // Mask stands in for a masked value.
 const Mask = "[REDACTED]"
 
-// Config says what to mask. The zero Config masks secrets and personal data.
-type Config struct {
-	KeepPersonal bool       // mask secrets only
-	Fields       []string   // more field names to mask
-	Detectors    []Detector // the user's own
-	Key          []byte     // keyed mode
-}
-
-// A Detector returns the [start, end) byte ranges of text to mask.
-type Detector func(text string) [][]int
-
-// A Redactor masks values. It is immutable and safe for concurrent use.
-type Redactor struct {
-	personal       bool
-	fields, values []string
-	detectors      []Detector
-}
-
-var (
-	secrets = regexp.MustCompile(`(mcpsafe_[0-9a-f]{64})|://[^/:@\s]*:([^/@\s]+)@|Bearer (\S{8,})|(?i:password|secret|token)=(\S+)`)
-	emails  = regexp.MustCompile(`[\w.+-]+@[\w-]+\.[\w.]+`)
-	fold    = strings.NewReplacer("_", "", "-", "", " ", "")
+const (
+	maxInput     = 64 << 20 // bytes in one document or text
+	maxDepth     = 256      // arrays and objects inside each other
+	maxLayers    = 8        // encodings inside each other
+	maxPasses    = 8        // scans of one text, until one finds nothing
+	maxValues    = 256      // results of Values
+	minValueSize = 4        // bytes in a literal value; shorter ones occur everywhere
+	minKeySize   = 16       // bytes in Config.Key
 )
 
-// New returns a Redactor for cfg.
+// Config says what to mask. The zero Config masks secrets and personal data.
+type Config struct {
+	// KeepPersonal leaves out the built-in set of personal data.
+	KeepPersonal bool
+
+	// Fields are more field names to mask. See [Redactor.WithFields].
+	Fields []string
+
+	// Detectors find more values to mask.
+	Detectors []Detector
+
+	// Key turns on keyed mode, in which a value is replaced by a token of the
+	// same shape, such as [REDACTED:qhz@mwpxelk.vbn#5f0c1e77a2d4], instead of
+	// [Mask]. Equal values get equal tokens, so records can be correlated.
+	// Whoever has the key can test guesses against a token. At least 16 bytes.
+	Key []byte
+}
+
+// A Redactor masks values. It is immutable and safe for concurrent use.
+// Make one with [New].
+type Redactor struct {
+	keepPersonal bool
+	fields       []string // folded
+	values       []string
+	detectors    []Detector
+	key          []byte
+}
+
+// New returns a Redactor for cfg, or an error that names the field at fault.
 func New(cfg Config) (*Redactor, error) {
-	if slices.ContainsFunc(cfg.Detectors, func(d Detector) bool { return d == nil }) {
-		return nil, errors.New("redact: Config.Detectors holds nil")
+	if n := len(cfg.Key); n > 0 && n < minKeySize {
+		return nil, fmt.Errorf("redact: Config.Key has %d bytes, and needs at least %d", n, minKeySize)
 	}
-	r := &Redactor{personal: !cfg.KeepPersonal, detectors: slices.Clone(cfg.Detectors)}
-	return r.WithFields("password", "secret", "token", "apikey", "privatekey", "authorization").WithFields(cfg.Fields...), nil
+	if i := slices.Index(cfg.Fields, ""); i >= 0 {
+		return nil, fmt.Errorf("redact: Config.Fields[%d] is empty", i)
+	}
+	if i := slices.IndexFunc(cfg.Detectors, func(d Detector) bool { return d == nil }); i >= 0 {
+		return nil, fmt.Errorf("redact: Config.Detectors[%d] is nil", i)
+	}
+	r := &Redactor{
+		keepPersonal: cfg.KeepPersonal,
+		detectors:    slices.Clone(cfg.Detectors),
+		key:          bytes.Clone(cfg.Key),
+	}
+	return r.WithFields(cfg.Fields...), nil
 }
 
-// WithFields returns r plus more field names.
+// WithFields returns r plus more field names to mask.
+//
+// A name matches at any depth, in any naming style, as whole words anywhere in
+// a field's name: home_address matches homeAddress and OLD-HOME-ADDRESS-2.
+// It is not a path.
 func (r *Redactor) WithFields(names ...string) *Redactor {
-	c := *r
-	c.fields = slices.Concat(r.fields, names)
-	return &c
+	if len(names) == 0 {
+		return r
+	}
+	more := *r
+	more.fields = slices.Grow(slices.Clip(r.fields), len(names))
+	var w words
+	for _, name := range names {
+		w.split(name)
+		more.fields = append(more.fields, string(w.folded))
+	}
+	return &more
 }
 
-// SecretsOnly returns r without the built-in personal data set.
+// SecretsOnly returns r without the built-in set of personal data.
+// Its own fields, values and detectors stay.
 func (r *Redactor) SecretsOnly() *Redactor {
-	c := *r
-	c.personal = false
-	return &c
+	if r.keepPersonal {
+		return r
+	}
+	less := *r
+	less.keepPersonal = true
+	return &less
 }
 
-// WithValues returns r plus literal values of at least four bytes.
+// WithValues returns r plus literal values to mask wherever they appear: raw,
+// quoted as JSON or Go does, or percent-encoded. Values shorter than 4 bytes
+// are ignored. It is cheap enough to call for each request; each value then
+// costs one search of the input.
 func (r *Redactor) WithValues(values ...string) *Redactor {
-	c := *r
-	c.values = slices.Concat(r.values, values)
-	return &c
+	if len(values) == 0 {
+		return r
+	}
+	more := *r
+	more.values = slices.Grow(slices.Clip(r.values), len(values))
+	for _, value := range values {
+		more.values = appendSpellings(more.values, value)
+	}
+	return &more
 }
 
-// Values returns the values in doc that r masks by field name.
-func (r *Redactor) Values(doc []byte) []string {
-	var found []string
-	r.document(doc, &found)
-	return found
+// Values returns the strings and numbers in doc that r masks because of a
+// field's name, to be passed to [Redactor.WithValues]. It returns the first 256
+// distinct ones of at least 4 bytes.
+func (r *Redactor) Values(doc []byte) (values []string) {
+	if len(doc) > maxInput {
+		return nil
+	}
+	sc := newScanner(r)
+	defer func() {
+		_ = recover() // After a fault, what was found so far is still worth masking.
+		values = sc.collected
+		sc.release()
+	}()
+	sc.collecting = true
+	sc.document(doc)
+	return sc.collected
 }
 
-// JSON returns doc, masked.
-func (r *Redactor) JSON(doc []byte) []byte { return r.document(doc, new([]string)) }
-
-func (r *Redactor) document(doc []byte, found *[]string) []byte {
-	var v any = string(doc)
-	valid := json.Valid(doc)
-	if valid {
-		d := json.NewDecoder(bytes.NewReader(doc))
-		d.UseNumber()
-		_ = d.Decode(&v)
+// JSON returns doc with its secrets masked. The result is always valid JSON.
+//
+// If there is nothing to mask, the result is doc itself, which is never
+// modified. Otherwise only the masked strings and values differ. Object keys
+// are masked like any string, and every one of duplicate keys is examined.
+// A doc that is invalid, empty or nested more than 256 deep comes back as one
+// JSON string, masked as text. Bytes that are not UTF-8 become U+FFFD.
+func (r *Redactor) JSON(doc []byte) (masked []byte) {
+	if len(doc) > maxInput {
+		return appendQuoted(nil, Mask)
 	}
-	before, _ := json.Marshal(v)
-	after, _ := json.Marshal(r.walk(v, found))
-	if valid && bytes.Equal(before, after) {
-		return doc
-	}
-	return after
+	sc := newScanner(r)
+	defer func() {
+		if recover() != nil { // A fault here must neither leak nor stop the server.
+			masked = appendQuoted(nil, Mask)
+		}
+		sc.release()
+	}()
+	return sc.document(doc)
 }
 
-func (r *Redactor) walk(v any, found *[]string) any {
-	switch v := v.(type) {
-	case string:
-		return r.Text(v)
-	case []any:
-		for i := range v {
-			v[i] = r.walk(v[i], found)
-		}
-	case map[string]any:
-		for k := range v {
-			name := strings.ToLower(fold.Replace(k))
-			if !slices.ContainsFunc(r.fields, func(f string) bool { return strings.HasSuffix(name, strings.ToLower(fold.Replace(f))) }) {
-				v[k] = r.walk(v[k], found)
-				continue
-			}
-			if s, ok := v[k].(string); ok {
-				*found = append(*found, s)
-			}
-			v[k] = Mask
-		}
+// Text returns s with its secrets masked.
+//
+// Field names count in text too: in KEY=value and key: value, in fragments of
+// JSON and XML, in URL queries and in command-line flags. If s is a JSON object
+// or array, it stays one.
+func (r *Redactor) Text(s string) (masked string) {
+	if len(s) > maxInput {
+		return Mask
 	}
-	return v
+	sc := newScanner(r)
+	defer func() {
+		if recover() != nil {
+			masked = Mask
+		}
+		sc.release()
+	}()
+	masked, _ = sc.mask(s, 0)
+	return masked
 }
 
-// Text returns s, masked.
-func (r *Redactor) Text(s string) string {
-	for _, v := range r.values {
-		if len(v) >= 4 {
-			s = strings.ReplaceAll(s, v, Mask)
+// appendSpellings adds value, and the forms of it that no decoding leads back to.
+func appendSpellings(values []string, value string) []string {
+	spellings := [...]string{
+		value,
+		strings.TrimSpace(value),
+		strings.ReplaceAll(value, " ", "+"),
+		value[schemeLength(value):],
+	}
+	for i, s := range spellings {
+		if len(s) >= minValueSize && !slices.Contains(spellings[:i], s) {
+			values = append(values, s)
 		}
 	}
-	for _, m := range slices.Backward(secrets.FindAllStringSubmatchIndex(s, -1)) {
-		for i := 2; i < len(m); i += 2 {
-			if m[i] >= 0 {
-				s = s[:m[i]] + Mask + s[m[i+1]:]
-			}
-		}
-	}
-	if r.personal {
-		s = emails.ReplaceAllString(s, Mask)
-	}
-	for _, d := range r.detectors {
-		for _, m := range slices.Backward(d(s)) {
-			s = s[:m[0]] + Mask + s[m[1]:]
-		}
-	}
-	return s
+	return values
 }
