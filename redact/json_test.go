@@ -56,6 +56,10 @@ func TestDeclaredFields(t *testing.T) {
 	checkJSON(t, base, `{"密码":1}`, `{"密码":1}`)
 }
 
+func TestAKeyIsJudgedAgainOnceMasked(t *testing.T) {
+	checkJSON(t, mustNew(t, Config{Fields: []string{"redacted"}}), `{"bob@example.com":1}`, `{"█":"█"}`)
+}
+
 func TestJSONMasksValuesAndKeepsTheRest(t *testing.T) {
 	checkJSON(t, mustNew(t, Config{}),
 		" {\n\"b\" : 1.50E+3 , \"token\" : [1, {}] , \"a\":\"\\u00e9\\/\" } ", " {\n\"b\" : 1.50E+3 , \"token\" : \"█\" , \"a\":\"\\u00e9\\/\" } ",
@@ -93,7 +97,7 @@ func TestJSONBeyondTheDepthLimitIsMaskedAsText(t *testing.T) {
 	r := mustNew(t, Config{})
 	for _, brackets := range [][2]string{{"[", "]"}, {`{"a":`, "}"}} {
 		for _, depth := range []int{maxDepth, maxDepth + 1} {
-			doc := strings.Repeat(brackets[0], depth-1) + `{"token":"hunter2"}` + strings.Repeat(brackets[1], depth-1)
+			doc := strings.Repeat(brackets[0], depth) + `"token=hunter2"` + strings.Repeat(brackets[1], depth)
 			got := r.JSON([]byte(doc))
 			if isText := got[0] == '"'; isText != (depth > maxDepth) || !json.Valid(got) || strings.Contains(string(got), "hunter2") {
 				t.Errorf("depth %d: got %s", depth, got)
@@ -106,7 +110,7 @@ func TestJSONInStringsBeyondTheLayerLimitIsMasked(t *testing.T) {
 	r := mustNew(t, Config{})
 	doc := `{"token":"hunter2"}`
 	for layer := range maxLayers + 3 {
-		if got := r.JSON([]byte(doc)); !json.Valid(got) || strings.Contains(string(got), "hunter2") {
+		if got := r.JSON([]byte(doc)); !json.Valid(got) || got[0] != '{' || strings.Contains(string(got), "hunter2") {
 			t.Errorf("layer %d: got %s", layer, got)
 		}
 		doc = fmt.Sprintf(`{"a":%q}`, doc)

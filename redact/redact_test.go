@@ -62,7 +62,8 @@ func TestValuesListsWhatNamesMask(t *testing.T) {
 }
 
 func TestDerivedRedactorsShareNothing(t *testing.T) {
-	base := mustNew(t, Config{}).WithFields("a", "b", "c", "d", "e").WithValues("1111", "2222", "3333", "4444", "5555")
+	// Growing in two steps leaves spare capacity, which siblings must not share.
+	base := mustNew(t, Config{}).WithFields("a", "b").WithFields("c").WithValues("1111", "2222").WithValues("3333")
 	first := base.WithFields("first").WithValues("one1")
 	base.WithFields("second").WithValues("two2")
 	checkText(t, first, "first=«x» second=y «one1» two2")
