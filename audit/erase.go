@@ -28,7 +28,7 @@ func Erase(ctx context.Context, archive Archive, erasure Erasure) (int64, error)
 	if erasure.Tenant == "" || erasure.User == "" {
 		return 0, errors.New("audit: an erasure needs a tenant and a user, since users are unique only within a tenant")
 	}
-	record := Entry{Method: methodErase, Tenant: erasure.Tenant, User: erasure.By}
+	record := Entry{Name: "audit.erase", Tenant: erasure.Tenant, User: erasure.By}
 	if erasure.By == erasure.User {
 		record.User = erasedText
 	}

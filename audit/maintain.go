@@ -20,7 +20,7 @@ func maintain(ctx context.Context, archive Archive, e Entry, work func(started *
 	}
 	defer func() { err = errors.Join(err, recorder.Close(ctx)) }()
 
-	e.Call, e.Outcome, e.Risk = rand.Text(), middleware.OutcomeStarted, middleware.RiskHigh
+	e.Call, e.Method, e.Outcome, e.Risk = rand.Text(), "operator", middleware.OutcomeStarted, middleware.RiskHigh
 	if err := recorder.Record(ctx, e); err != nil {
 		return 0, err
 	}

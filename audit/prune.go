@@ -34,7 +34,7 @@ func Prune(ctx context.Context, archive Archive, pruning Pruning) (int64, error)
 	if err != nil {
 		return 0, fmt.Errorf("audit: pruning: %w", err)
 	}
-	record := Entry{Method: methodPrune, User: pruning.By, Arguments: arguments}
+	record := Entry{Name: "audit.prune", User: pruning.By, Arguments: arguments}
 	if pruning.UnsafeDiscardBreaks {
 		// Before anything goes, since a crash would leave only the first record.
 		_, err := Verify(ctx, archive, "")

@@ -21,13 +21,6 @@ const (
 	refusalRoomWait = 50 * time.Millisecond
 )
 
-// The methods of the entries that this package makes itself.
-const (
-	methodErase   = "audit/erase"
-	methodPrune   = "audit/prune"
-	methodRefused = "audit/refused"
-)
-
 // Config says where and what a [Recorder] records. It needs a Store or a handler.
 type Config struct {
 	// Server says which server the entries are from. Servers may share a store.

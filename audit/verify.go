@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 )
@@ -91,6 +90,3 @@ func parseCheckpoint(text string) (seq int64, link digest, err error) {
 	}
 	return seq, digest(decoded), nil
 }
-
-// lowestSeq is where reading starts, so that no row can hide before the first.
-const lowestSeq = math.MinInt64

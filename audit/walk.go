@@ -4,7 +4,11 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 )
+
+// lowestSeq is where reading starts, so that no row can hide before the first.
+const lowestSeq = math.MinInt64
 
 // A walk checks the chain from its first row to its head.
 type walk struct {

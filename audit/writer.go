@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,7 @@ func (w *writer) run(ctx context.Context, closing <-chan struct{}) {
 		}
 		select {
 		case <-w.queue.urgent:
+			runtime.Gosched() // Calls that are ready to run can share this commit.
 		case <-closing:
 		case <-time.After(linger):
 		}
@@ -84,7 +86,7 @@ func (w *writer) drain(ctx context.Context) {
 func (w *writer) passOver(ctx context.Context, row []Row) bool {
 	e := row[0].Entry
 	bare := Entry{
-		Time: e.Time, Call: e.Call, Server: e.Server, Method: methodRefused,
+		Time: e.Time, Call: e.Call, Server: e.Server, Method: "audit/refused",
 		Outcome: middleware.OutcomeError, Error: errRefused.Error(),
 	}
 	named := bare

@@ -26,6 +26,7 @@ type commandLine struct {
 
 	Keys    keysCommand    `cmd:"" help:"Create, list and revoke API keys."`
 	Modules modulesCommand `cmd:"" help:"Grant, revoke and list tenants' modules."`
+	Audit   auditCommand   `cmd:"" help:"Read, verify, erase from and prune the audit trail."`
 }
 
 type globalFlags struct {

@@ -4,24 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/mcpsafe/mcpsafe/audit"
 )
 
-const (
-	// auditInsertRows is how many rows one statement inserts.
-	auditInsertRows = 16
-
-	// One statement, so that the head and the rows are seen at the same moment.
-	selectAuditHead = `
-		SELECT COALESCE(h.seq, 0), h.carry, COALESCE(h.first_seq, 0), h.first_seal, COALESCE(e.highest, 0)
-		FROM (SELECT MAX(seq) AS highest FROM audit_entries) AS e LEFT JOIN audit_head AS h ON h.id = 1`
-)
+// One statement, so that the head and the rows are seen at the same moment.
+const selectAuditHead = `
+	SELECT COALESCE(h.seq, 0), h.carry, COALESCE(h.first_seq, 0), h.first_seal, COALESCE(e.highest, 0)
+	FROM (SELECT MAX(seq) AS highest FROM audit_entries) AS e LEFT JOIN audit_head AS h ON h.id = 1`
 
 var _ audit.Archive = (*Store)(nil)
 
@@ -63,57 +53,6 @@ func (s *Store) AppendAudit(ctx context.Context, extend func(audit.Head) ([]audi
 		_, err = tx.ExecContext(ctx, `UPDATE audit_head SET seq = $1, carry = $2`, rows[len(rows)-1].Seq, carry)
 		return err
 	})
-}
-
-func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
-	// Two statements at most are compiled: one for whole groups, and one for the rest.
-	whole := len(rows) - len(rows)%auditInsertRows
-	if err := s.insertAuditGroups(ctx, tx, rows[:whole], auditInsertRows); err != nil {
-		return err
-	}
-	return s.insertAuditGroups(ctx, tx, rows[whole:], len(rows)-whole)
-}
-
-func (s *Store) insertAuditGroups(ctx context.Context, tx *sql.Tx, rows []audit.Row, size int) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	insert, err := tx.PrepareContext(ctx, s.auditInsert(size))
-	if err != nil {
-		return err
-	}
-	defer insert.Close()
-	values := make([]any, 0, size*auditColumnCount)
-	for group := range slices.Chunk(rows, size) {
-		values = values[:0]
-		for i := range group {
-			values = appendAuditValues(values, &group[i])
-		}
-		if _, err := insert.ExecContext(ctx, values...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) auditInsert(rows int) string {
-	var text strings.Builder
-	text.WriteString(`INSERT INTO audit_entries (` + auditColumns + `) VALUES (`)
-	for i := range rows * auditColumnCount {
-		switch {
-		case i%auditColumnCount > 0:
-			text.WriteString(",")
-		case i > 0:
-			text.WriteString("),(")
-		}
-		// To SQLite $1 is a name, which it finds by searching all the others.
-		if s.dialect.Goose == goose.DialectSQLite3 {
-			text.WriteString("?")
-		} else {
-			text.WriteString("$" + strconv.Itoa(i+1))
-		}
-	}
-	return text.String() + ")"
 }
 
 // AuditRows implements [audit.Store].

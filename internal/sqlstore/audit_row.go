@@ -27,24 +27,6 @@ func auditTexts(e *audit.Entry) [auditTextCount]*string {
 	}
 }
 
-// appendAuditValues adds a row's values to those of the rows before it.
-func appendAuditValues(values []any, row *audit.Row) []any {
-	values = append(values, row.Seq, row.Time.UnixMicro(), row.Count, row.DurationMs)
-	for _, text := range auditTexts(&row.Entry) {
-		// Most of a row repeats the one above, whose values are boxed already.
-		if above := len(values) - auditColumnCount; above >= 0 && values[above] == *text {
-			values = append(values, values[above])
-		} else {
-			values = append(values, *text)
-		}
-	}
-	proof := row.Proof
-	if proof == nil {
-		proof = []byte{}
-	}
-	return append(values, string(row.Arguments), string(row.Result), proof)
-}
-
 // An auditScanner reads rows without converting their values: one of another
 // type could pass verification, and yet hide its row from a filter.
 type auditScanner struct {

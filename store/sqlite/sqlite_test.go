@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/internal/storetest"
@@ -73,6 +74,10 @@ func TestKeys(t *testing.T) {
 
 func TestEntitlements(t *testing.T) {
 	storetest.Entitlements(t, func(t *testing.T) entitle.Store { return open(t, newPath(t)) })
+}
+
+func TestAudit(t *testing.T) {
+	storetest.Audit(t, func(t *testing.T) audit.Archive { return open(t, newPath(t)) })
 }
 
 func TestOutageIsNotAnUnknownKey(t *testing.T) {
