@@ -51,14 +51,14 @@ type Call struct {
 
 	redactor *redact.Redactor
 	parsed   *toolargs.Object
-	asker    asker
+	asker    *flight
 }
 
 // An Origin says where a request came from.
 type Origin struct {
 	Transport string // such as "stdio" or "http"
 	Remote    string // the client's address
-	Session   string // a digest of the session id, which is itself a kind of credential
+	Session   string // the id of an HTTP session
 	Client    string // the client's name and version, as it declares them
 }
 

@@ -1,0 +1,172 @@
+package approval
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/lease"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+const (
+	// A running call's claim is renewed every second. One that lapses is taken for a dead process's.
+	claimLife     = 5 * time.Second
+	claimInterval = time.Second
+
+	resolveTimeout = 10 * time.Second
+	concludeWait   = time.Minute
+	maxResultBytes = 8 << 20
+)
+
+func callOf(record Record, held heldCall) middleware.Call {
+	return middleware.Call{
+		ID: record.Call, Kind: middleware.KindTool, Name: record.Tool, Arguments: held.Arguments, Definition: held.Definition,
+		Caller:     middleware.Principal{Tenant: record.Tenant, User: record.User, Key: record.Key},
+		Origin:     middleware.Origin{Transport: "replay", Remote: held.Remote, Client: held.Client},
+		ApprovalID: record.ID, ApprovedBy: record.DecidedBy,
+	}
+}
+
+// passing reports whether a refusal may lift by itself, so that the approval should not be spent on it.
+func passing(denial *middleware.Denial) bool {
+	return denial.Code == middleware.CodeUnavailable || denial.Code == middleware.CodeSuspended || denial.Code == middleware.CodeRateLimited
+}
+
+// attempt runs an approved request, refuses it, or leaves it for later.
+func (r *Runner) attempt(id string) error {
+	record, err := r.store.get(r.life, id)
+	if err != nil || record.at(time.Now()).Status != Approved {
+		return err
+	}
+	var held heldCall
+	if err := r.vault.open(sealedCall, record, &held); err != nil {
+		return err // Another replica may have the secret. If none has, it expires.
+	}
+	call := callOf(record, held)
+	ctx, err := r.resolve(&call, held.Caller)
+	refusal := middleware.AsDenial(err)
+	if refusal == nil {
+		refusal = r.chain.Explain(ctx, call).Denial
+	}
+	switch {
+	case refusal == nil:
+		return r.claimAndRun(ctx, record, call)
+	case refusal.Code == middleware.CodeSuspended:
+		return nil
+	case passing(refusal):
+		return refusal
+	}
+	return r.giveUp(r.life, record, Refused, refusal)
+}
+
+// resolve gives call the requester's rights of this moment.
+func (r *Runner) resolve(call *middleware.Call, stored middleware.Principal) (_ context.Context, err error) {
+	defer middleware.Recover(&err)
+	resolving, cancel := context.WithTimeout(r.life, resolveTimeout)
+	defer cancel()
+	ctx, caller, err := r.cfg.Resolve(resolving, stored)
+	if err != nil {
+		return nil, err
+	}
+	if ctx == nil || caller.Tenant != stored.Tenant || caller.User != stored.User {
+		return nil, &middleware.Denial{
+			Code: middleware.CodeInternal, Message: "The requester could not be confirmed.",
+			Cause: errors.New("the Resolver must return a context, and the tenant and user that it was given"),
+		}
+	}
+	call.Caller = caller
+	return context.WithoutCancel(ctx), nil
+}
+
+// claimAndRun runs the call if this process is the one that turns it from approved to running.
+// A claim in doubt is not run: it lapses, and ends as interrupted.
+func (r *Runner) claimAndRun(ctx context.Context, approved Record, call middleware.Call) error {
+	if r.life.Err() != nil || approved.at(time.Now()).Status != Approved {
+		return nil
+	}
+	claim := approved.next(Running, time.Now().Add(claimLife))
+	claim.Sealed = nil
+	if err := r.store.update(ctx, claim); err != nil {
+		if errors.Is(err, ErrChanged) {
+			return nil
+		}
+		return err
+	}
+
+	_, stopRenewing := lease.While(ctx, claimInterval, func(ctx context.Context) error {
+		_ = r.amend(ctx, claim.ID, func(running Record) Record { // The next beat tries again.
+			return running.next(Running, time.Now().Add(claimLife))
+		})
+		return nil
+	})
+	result, ran, err := r.chain.Replay(ctx, call)
+	stopRenewing()
+
+	later := !ran && err != nil && passing(middleware.AsDenial(err))
+	conclude := func(running Record) Record {
+		if later {
+			again := running.next(Approved, running.Expires)
+			again.Sealed = approved.Sealed
+			return again
+		}
+		return r.outcome(running, result, ran, err)
+	}
+	_, failure := backoff.Retry(ctx, func() (struct{}, error) {
+		err := r.amend(ctx, claim.ID, conclude)
+		if err != nil && r.life.Err() != nil {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(concludeWait))
+	if later {
+		// Each such try leaves entries in the audit trail, so they are spaced out.
+		select {
+		case <-r.life.Done():
+		case <-time.After(claimInterval):
+		}
+	}
+	return failure
+}
+
+// amend changes a request that is still running. It reads it first, since an
+// earlier change may have been committed although its answer was lost.
+func (r *Runner) amend(ctx context.Context, id string, change func(Record) Record) (err error) {
+	defer middleware.Recover(&err)
+	record, err := r.store.get(ctx, id)
+	if err != nil || record.Status != Running {
+		return err
+	}
+	return r.store.update(ctx, change(record))
+}
+
+func (r *Runner) outcome(running Record, result *mcp.CallToolResult, ran bool, err error) Record {
+	if denial, ok := errors.AsType[*middleware.Denial](err); ok {
+		switch {
+		case !ran:
+			return running.ended(Refused, denial.Message)
+		case denial.Code == middleware.CodeSuspended, denial.Code == middleware.CodeUnavailable, denial.Code == middleware.CodeTimeout:
+			return running.ended(Interrupted, denial.Message)
+		}
+		return running.ended(Failed, denial.Message)
+	}
+	if err != nil {
+		return running.ended(Failed, cut(err.Error(), maxReasonBytes))
+	}
+	ended := running.ended(Succeeded, "")
+	if result == nil || result.IsError {
+		ended.Status = Failed
+	}
+	text, err := json.Marshal(result)
+	if err == nil && len(text) <= maxResultBytes {
+		ended.Sealed, err = r.vault.seal(sealedResult, ended.Request, json.RawMessage(text))
+	}
+	if err != nil || ended.Sealed == nil {
+		ended.Reason = "The call ran, but its result could not be kept: it is over 8 MiB or not valid JSON."
+	}
+	return ended
+}

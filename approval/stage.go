@@ -1,0 +1,126 @@
+package approval
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// Stage enforces the confirm and approve gates. Put it after the rate limit, so
+// that a held call is charged, and before anything that expects the handler to run.
+func (r *Runner) Stage() middleware.Stage {
+	return middleware.Stage{Name: "approval", Holds: true, Check: checkApprover, Wrap: r.wrap}
+}
+
+// checkApprover stops a call that its requester confirmed under a policy that has since become stricter.
+func checkApprover(_ context.Context, call middleware.Call) error {
+	if call.ApprovalID != "" && call.Gate == middleware.Approve && sameUser(call.ApprovedBy, call.Caller.User) {
+		return middleware.Deny(middleware.CodeForbidden, "%s now needs the approval of someone other than its requester. Make a new call.", call.Name)
+	}
+	return nil
+}
+
+func (r *Runner) wrap(ctx context.Context, call middleware.Call, next middleware.Handler) (mcp.Result, error) {
+	if call.Gate == middleware.Allow || call.ApprovalID != "" {
+		return next(ctx)
+	}
+	if call.Gate == middleware.Confirm {
+		err := r.confirm(ctx, call)
+		if err == nil {
+			return next(ctx)
+		}
+		if !errors.Is(err, middleware.ErrCannotAsk) {
+			return nil, err
+		}
+	}
+	record, err := r.hold(ctx, call)
+	if errors.Is(err, ErrTooMany) {
+		return nil, middleware.Deny(middleware.CodeQuotaExceeded,
+			"You have %d requests waiting for approval, which is the limit, so this one was not queued. Ask the user to have some decided first.", r.cfg.MaxPending)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("holding a call: %w", err)
+	}
+	return nil, heldDenial(record.Request)
+}
+
+// hold stores a call, or finds the open request for the same one.
+func (r *Runner) hold(ctx context.Context, call middleware.Call) (Record, error) {
+	record, err := r.newRecord(ctx, call)
+	if err != nil {
+		return Record{}, err
+	}
+	stored, err := r.store.add(ctx, record, r.cfg.MaxPending)
+	if err == nil && stored.at(time.Now()).Status == Expired {
+		// Its twin has expired, and has not been tidied away yet.
+		if err = r.overdue(ctx, stored); err == nil {
+			stored, err = r.store.add(ctx, record, r.cfg.MaxPending)
+		}
+	}
+	if err == nil && stored.ID == record.ID {
+		r.announce(stored.Request)
+	}
+	return stored, err
+}
+
+func (r *Runner) newRecord(ctx context.Context, call middleware.Call) (record Record, err error) {
+	now := time.Now().UTC()
+	request := Request{
+		ID: newID(now), Status: Pending, Server: r.cfg.Server, Call: call.ID,
+		Tenant: call.Caller.Tenant, User: call.Caller.User, Key: call.Caller.Key,
+		Tool: call.Name, Class: call.Rule.Class.String(), Risk: call.Rule.Risk, Gate: call.Gate,
+		Created: now, Expires: now.Add(r.cfg.Lifetime),
+	}
+	if r.cfg.Scopes != nil {
+		request.Scopes, err = within(ctx, func(ctx context.Context) ([]middleware.Scope, error) { return r.cfg.Scopes(ctx, call) })
+		if err != nil {
+			return Record{}, err
+		}
+	}
+	// Scopes are stored in the clear. One that is a secret is left unnamed, which takes a tenant-wide approver.
+	redactor := call.EchoRedactor().SecretsOnly()
+	for i, scope := range request.Scopes {
+		if redactor.Text(scope.ID) != scope.ID {
+			request.Scopes[i].ID = ""
+		}
+	}
+	held := heldCall{
+		Caller: call.Caller, Remote: call.Origin.Remote, Client: cut(call.Origin.Client, 200),
+		Definition: call.Definition, Description: call.Tool.Description, Arguments: call.Arguments,
+	}
+	if masked := shownArguments(call); !bytes.Equal(masked, call.Arguments) {
+		held.Masked = masked
+	}
+	record = Record{Request: request, Version: 1, Due: request.Expires}
+	if record.Fingerprint, err = r.vault.fingerprint(request, held); err != nil {
+		return Record{}, err
+	}
+	record.Sealed, err = r.vault.seal(sealedCall, request, held)
+	return record, err
+}
+
+// shownArguments leaves personal data in: nobody can approve an e-mail without seeing whom it is to.
+func shownArguments(call middleware.Call) []byte {
+	return call.Redactor().SecretsOnly().JSON(call.Arguments)
+}
+
+func heldDenial(r Request) *middleware.Denial {
+	state := "needs approval by another person, and has not run. Tell the user that request " + r.ID + " is waiting for an approver"
+	switch {
+	case r.Status != Pending:
+		state = "with these arguments has been approved already, and is under way"
+	case r.Gate == middleware.Confirm:
+		state = "needs the user's confirmation, which this client cannot ask for, and has not run. Ask the user to approve request " + r.ID + " themselves"
+	}
+	denial := middleware.Deny(middleware.CodeApprovalRequired,
+		"%s %s. Do not call it again: the server runs it once it is approved. To get the outcome, call %s with {\"approvalId\": %q}.",
+		r.Tool, state, ToolName, r.ID)
+	denial.ApprovalID = r.ID
+	return denial
+}

@@ -1,0 +1,185 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/time/rate"
+
+	"github.com/mcpsafe/mcpsafe/internal/introspect"
+	"github.com/mcpsafe/mcpsafe/internal/tally"
+)
+
+// modernVersion is the first protocol version without sessions or server-sent requests.
+const modernVersion = "2026-07-28"
+
+// A Chain runs stages around every request that a server receives.
+//
+// Whatever its stages, it refuses unauthenticated requests, blocked targets and
+// bad arguments, filters lists, recovers panics, bounds calls and masks error text.
+type Chain struct {
+	setup atomic.Pointer[setup]
+	next  atomic.Pointer[mcp.MethodHandler]
+
+	installed atomic.Bool
+	ghost     *mcp.ServerSession // for the chain's own requests
+
+	calls, streams tally.Tally[account]
+	subscribers    sync.Map // *mcp.ServerSession → *subscriber
+	ownKey         []byte
+	spent          spentStates
+	logBudget      *rate.Limiter
+
+	active   atomic.Int64
+	idle     chan struct{}
+	draining atomic.Bool
+	aborted  atomic.Bool
+}
+
+type account struct{ tenant, user string }
+
+// NewChain returns a chain for server. To put it to work, add [Chain.Middleware]
+// to the same server, after any other receiving middleware: what is added later
+// runs first, and can answer without the chain.
+func NewChain(server *mcp.Server, cfg ChainConfig) (*Chain, error) {
+	if server == nil {
+		return nil, errors.New("middleware: the server is nil: pass the one that mcp.NewServer returned")
+	}
+	c := &Chain{ownKey: []byte(rand.Text()), idle: make(chan struct{}, 1), logBudget: rate.NewLimiter(10, 100)}
+	if err := c.Reconfigure(cfg); err != nil {
+		return nil, err
+	}
+	ghost, err := introspect.ClosedSession(server, &mcp.ServerSessionState{
+		InitializeParams:          &mcp.InitializeParams{ProtocolVersion: modernVersion, Capabilities: &mcp.ClientCapabilities{}},
+		NegotiatedProtocolVersion: modernVersion,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("middleware: %w", err)
+	}
+	c.ghost = ghost
+	c.next.Store(new(introspect.Handler(server)))
+	server.AddSendingMiddleware(c.filterUpdates)
+	return c, nil
+}
+
+// Reconfigure replaces the configuration whole, or not at all.
+// Calls under way finish with the old one.
+func (c *Chain) Reconfigure(cfg ChainConfig) error {
+	s, err := newSetup(c, cfg)
+	if err != nil {
+		return err
+	}
+	c.setup.Store(s)
+	return nil
+}
+
+// Middleware is the chain as an [mcp.Middleware]. Add it once.
+//
+// To learn the server's definitions, the chain sends list requests of its own
+// through next. Those have no caller.
+func (c *Chain) Middleware(next mcp.MethodHandler) mcp.MethodHandler {
+	c.next.Store(&next)
+	c.installed.Store(true)
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if isNotification(method) {
+			return c.notify(ctx, method, req)
+		}
+		c.enter()
+		defer c.leave()
+		f, ctx := c.newFlight(ctx, method, req)
+		result, err := f.serve(ctx)
+		result, err = f.finish(ctx, result, err)
+		return f.answer(ctx, result, err)
+	}
+}
+
+// Refused passes on a refusal that was made outside the chain, such as a failed
+// sign-in or the expiry of a held call. It is masked, logged and shown to the Done
+// hooks like any other, with what call says of who asked for what. The result is the denial to send.
+func (c *Chain) Refused(ctx context.Context, call Call, refusal error) *Denial {
+	c.enter()
+	defer c.leave()
+	f, ctx := c.newFlight(ctx, call.Method, nil)
+	if call.Kind == KindTool {
+		f.call.Method = methodCallTool
+	}
+	f.call.ID, f.call.Kind, f.call.Name = cmp.Or(call.ID, f.call.ID), call.Kind, call.Name
+	f.call.Caller, f.call.Origin = call.Caller, call.Origin
+	f.call.ApprovalID, f.call.ApprovedBy = call.ApprovalID, call.ApprovedBy
+	f.ran.Store(call.Ran)
+	_, err := f.finish(ctx, nil, AsDenial(refusal))
+	return AsDenial(err)
+}
+
+func (c *Chain) inner(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	return (*c.next.Load())(ctx, method, req)
+}
+
+// notify lets a notification through. None has an answer, and some precede the handshake.
+func (c *Chain) notify(ctx context.Context, method string, req mcp.Request) (_ mcp.Result, err error) {
+	defer func() {
+		if denial, ok := errors.AsType[*Denial](err); ok {
+			f, ctx := c.newFlight(ctx, method, nil)
+			f.logCause(ctx, denial)
+		}
+	}()
+	defer Recover(&err)
+	return c.inner(ctx, method, req)
+}
+
+func (c *Chain) enter() { c.active.Add(1) }
+
+func (c *Chain) leave() {
+	if c.active.Add(-1) == 0 && c.draining.Load() {
+		c.signalIdle()
+	}
+}
+
+func (c *Chain) signalIdle() {
+	select {
+	case c.idle <- struct{}{}:
+	default:
+	}
+}
+
+var (
+	errDraining = Deny(CodeUnavailable, "The server is shutting down, so this did not run. Try again shortly.")
+	errAborted  = Deny(CodeUnavailable, "The server shut down before the call finished. It may have taken effect: check before you repeat it.")
+)
+
+// abortWait covers a watch interval, a handler's grace and the Done hooks.
+const abortWait = 5 * time.Second
+
+// Shutdown refuses new requests, ends streams and waits for calls under way.
+// When ctx ends it cancels those that are left, waits up to five seconds for
+// their outcomes to pass the Done hooks, and returns ctx's error.
+func (c *Chain) Shutdown(ctx context.Context) error {
+	c.draining.Store(true)
+	if c.waitIdle(ctx) {
+		return nil
+	}
+	c.aborted.Store(true)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortWait)
+	defer cancel()
+	c.waitIdle(last)
+	return ctx.Err()
+}
+
+func (c *Chain) waitIdle(ctx context.Context) bool {
+	for c.active.Load() > 0 {
+		select {
+		case <-c.idle:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	c.signalIdle() // Another Shutdown may be waiting too.
+	return true
+}

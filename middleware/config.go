@@ -1,0 +1,112 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/toolargs"
+	"github.com/mcpsafe/mcpsafe/redact"
+)
+
+// ChainConfig says what a [Chain] enforces. Only Identify is required.
+type ChainConfig struct {
+	Identify Identify
+	Stages   []Stage
+
+	// Rules returns a target's rule, given the class that its name and annotations
+	// suggest. It is asked once for each definition; an error blocks the target.
+	// The default is [DefaultRule], with custom methods blocked.
+	Rules func(kind Kind, name string, class Class) (Rule, error)
+
+	// Locate returns a request's transport and remote address.
+	Locate func(context.Context, mcp.Request) (transport, remote string)
+
+	// Reshape may change how a refused tool call is answered, or return nil for
+	// the usual answer. Its result always has IsError set. A tool that the tenant
+	// is not entitled to reaches it as [CodeNotFound], with no target.
+	Reshape func(context.Context, Call, Denial) *mcp.CallToolResult
+
+	Caps   Caps
+	Rounds Rounds
+
+	// Redactor masks errors and logs. The default masks secrets and personal data.
+	Redactor *redact.Redactor
+	// Logger gets the causes of outages and faults. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Caps bound what callers can make the server hold. Zero means the default.
+type Caps struct {
+	// Timeout is how long a handler may run. The default is two minutes.
+	Timeout time.Duration
+	// Calls and CallsPerUser cap the handlers that run at once: 4,096 and 256.
+	Calls, CallsPerUser int
+	// Streams and StreamsPerUser cap open subscriptions/listen requests: 10,000 and 100.
+	Streams, StreamsPerUser int
+	// ArgumentBytes and ArgumentDepth cap a call's arguments: 2 MiB and 64 levels.
+	ArgumentBytes, ArgumentDepth int
+}
+
+var defaultArgumentLimits = toolargs.Limits{Bytes: 2 << 20, Depth: 64}
+
+// setup is one configuration and what was learnt about the server under it.
+// A call uses one setup from start to end.
+type setup struct {
+	ChainConfig
+	holds bool // some stage enforces the confirm and approve gates
+
+	tools, prompts, resources, templates shelf
+}
+
+func newSetup(chain *Chain, cfg ChainConfig) (*setup, error) {
+	if cfg.Identify == nil {
+		return nil, errors.New("middleware: ChainConfig.Identify is nil: say who the caller is, for example with authn.Func.FromHeaders")
+	}
+	caps := &cfg.Caps
+	if caps.Timeout < 0 || min(caps.Calls, caps.CallsPerUser, caps.Streams, caps.StreamsPerUser, caps.ArgumentBytes, caps.ArgumentDepth) < 0 {
+		return nil, fmt.Errorf("middleware: a cap is negative in %+v: leave it zero for the default", *caps)
+	}
+	caps.Timeout = cmp.Or(caps.Timeout, 2*time.Minute)
+	caps.Calls, caps.CallsPerUser = cmp.Or(caps.Calls, 4096), cmp.Or(caps.CallsPerUser, 256)
+	caps.Streams, caps.StreamsPerUser = cmp.Or(caps.Streams, 10_000), cmp.Or(caps.StreamsPerUser, 100)
+	caps.ArgumentBytes = cmp.Or(caps.ArgumentBytes, defaultArgumentLimits.Bytes)
+	caps.ArgumentDepth = cmp.Or(caps.ArgumentDepth, defaultArgumentLimits.Depth)
+
+	if cfg.Rules == nil {
+		cfg.Rules = defaultRules
+	}
+	if len(cfg.Rounds.Keys) == 0 {
+		cfg.Rounds.Keys = [][]byte{chain.ownKey}
+	}
+	if cfg.Rounds.Spend == nil {
+		cfg.Rounds.Spend = chain.spent.spend
+	}
+	cfg.Stages = slices.Clone(cfg.Stages)
+	cfg.Redactor = cmp.Or(cfg.Redactor, defaultRedactor())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+
+	s := &setup{ChainConfig: cfg, holds: slices.ContainsFunc(cfg.Stages, func(s Stage) bool { return s.Holds })}
+	s.tools.init(chain, s, toolListing)
+	s.prompts.init(chain, s, promptListing)
+	s.resources.init(chain, s, resourceListing)
+	s.templates.init(chain, s, templateListing)
+	return s, nil
+}
+
+func defaultRules(kind Kind, _ string, class Class) (Rule, error) {
+	if kind == KindMethod {
+		return Rule{}, nil
+	}
+	return DefaultRule(class), nil
+}
+
+func (s *setup) argumentLimits() toolargs.Limits {
+	return toolargs.Limits{Bytes: s.Caps.ArgumentBytes, Depth: s.Caps.ArgumentDepth}
+}

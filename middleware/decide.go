@@ -1,0 +1,178 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mcpsafe/mcpsafe/internal/toolargs"
+)
+
+var errNotFound = Deny(CodeNotFound, "The server has nothing by that name.")
+
+// decide runs every check on a call that has a target. It has no effects.
+func (f *flight) decide(ctx context.Context) error {
+	if err := f.aim(ctx); err != nil {
+		return err
+	}
+	if err := f.visible(ctx, f.target, &f.call); err != nil {
+		return err
+	}
+	if err := f.note("arguments", f.prepareArguments(ctx)); err != nil {
+		return err
+	}
+	for i := range f.Stages {
+		if stage := &f.Stages[i]; stage.Check != nil {
+			if err := f.note(stage.Name, stage.Check(ctx, f.call)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// aim finds the call's target.
+func (f *flight) aim(ctx context.Context) error {
+	t, err := f.lookUp(ctx)
+	if err == nil && t == nil {
+		err = errNotFound
+	}
+	if err := f.note("target", err); err != nil {
+		return err
+	}
+	f.target = t
+	t.describe(&f.call)
+	// Until a rule has said which fields are sensitive, no hook is shown the arguments.
+	if t.ruled {
+		if f.call.Arguments, err = f.rawArguments(); err != nil {
+			return internalDenial(err)
+		}
+	}
+	return nil
+}
+
+// visible runs the checks that need no arguments. Lists use it too, so what is
+// unlisted cannot run.
+func (f *flight) visible(ctx context.Context, t *target, call *Call) error {
+	for i := range f.Stages {
+		stage := &f.Stages[i]
+		if stage.Visible == nil {
+			continue
+		}
+		if err := stage.Visible(ctx, *call); err != nil {
+			// A permission would not help with something that is blocked for everyone.
+			if code := AsDenial(err).Code; t.blocked != nil && (code == CodeForbidden || code == CodeOutOfScope) {
+				break
+			}
+			return f.note(stage.Name, err)
+		}
+		_ = f.note(stage.Name, nil)
+	}
+	return f.note("gate", t.blocked)
+}
+
+// note turns a check's answer into nil or a denial, and keeps it for Explain.
+func (f *flight) note(check string, err error) error {
+	denial := AsDenial(err)
+	if f.verdicts != nil {
+		*f.verdicts = append(*f.verdicts, Verdict{Check: check, Denial: denial})
+	}
+	if denial == nil {
+		return nil
+	}
+	return denial
+}
+
+// prepareArguments parses, completes and validates the arguments, and settles the gate.
+func (f *flight) prepareArguments(ctx context.Context) error {
+	t := f.target
+	inURI := t.kind == KindResource && f.call.Method != methodComplete
+	if inURI {
+		if err := f.checkURI(ctx); err != nil {
+			return err
+		}
+	}
+	args, err := toolargs.Parse(f.call.Arguments, f.argumentLimits())
+	if err == nil {
+		err = t.refuseLookalikes(args)
+	}
+	if err != nil {
+		return f.invalid(err)
+	}
+	if err := f.inject(args, inURI); err != nil {
+		return err
+	}
+	if err := f.supplyScopes(ctx, args, inURI); err != nil {
+		return err
+	}
+	if t.schema != nil {
+		if err := t.schema.Prepare(args); err != nil {
+			return f.invalid(err)
+		}
+	}
+	f.call.Arguments, f.call.parsed = args.Bytes(), args
+	return f.applyConditions(args)
+}
+
+func (f *flight) inject(args *toolargs.Object, inURI bool) error {
+	for _, name := range f.target.dropped {
+		args.Delete(name)
+	}
+	for _, field := range f.target.injected {
+		value := f.call.Caller.Tenant
+		if field.from == InjectUser {
+			value = f.call.Caller.User
+		}
+		// A URI cannot be rewritten, and a value being completed is the client's to type.
+		if given, _ := args.String(field.name); (inURI || f.completing() == field.name) && given != value {
+			return Deny(CodeOutOfScope, "In %s, %s must be your own %s, %q.", f.call.Target, field.name, field.from, value)
+		}
+		args.Set(field.name, value)
+	}
+	return nil
+}
+
+func (f *flight) supplyScopes(ctx context.Context, args *toolargs.Object, inURI bool) error {
+	for _, source := range f.call.Rule.Scopes {
+		if args.Has(source.Argument) && !args.IsNull(source.Argument) {
+			if _, ok := args.String(source.Argument); !ok {
+				return f.invalid(errors.New(source.Argument + " names a scope, so it must be a string"))
+			}
+			continue
+		}
+		for i := range f.Stages {
+			if supply := f.Stages[i].Supply; supply != nil && source.Via == "" && !inURI {
+				if value := supply(ctx, f.call, source); value != "" {
+					args.Set(source.Argument, value)
+					break
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (f *flight) applyConditions(args *toolargs.Object) error {
+	t := f.target
+	// A completion's arguments are unfinished by nature.
+	if f.call.Method != methodComplete {
+		for _, condition := range t.require {
+			if err := condition.Check(args); err != nil {
+				return Deny(CodeInvalidArguments, "This server's policy does not allow %s with these arguments: %v.", t.name, err)
+			}
+		}
+	}
+	f.call.Gate = t.rule.Gate
+	for _, condition := range t.approveUnless {
+		if condition.Check(args) != nil {
+			f.call.Gate = Approve
+		}
+	}
+	if f.call.Gate != Allow && (!f.holds || t.kind != KindTool) {
+		return Deny(CodeBlocked, "With these arguments %s needs a person's approval, and this server has no way to get it. Do not retry.", t.name)
+	}
+	return nil
+}
+
+func (f *flight) invalid(cause error) error {
+	return Deny(CodeInvalidArguments, "The arguments of %s were refused: %v. Correct them and call again.", f.call.Target, cause)
+}

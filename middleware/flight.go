@@ -1,0 +1,199 @@
+package middleware
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// checkTimeout bounds the hooks that decide, all together.
+const checkTimeout = 10 * time.Second
+
+// A flight is one request on its way through the chain.
+type flight struct {
+	chain *Chain
+	*setup
+	req mcp.Request
+
+	// call is what hooks and the handler are shown. It does not change once a Wrap hook has begun.
+	call   Call
+	target *target
+	round  round
+
+	// invoke stands in for the server's handler when only the checks matter.
+	invoke Handler
+	// quiet is set when parts of the request were shown to the Done hooks in its place.
+	quiet bool
+	// verdicts, unless nil, collects each check's answer for Explain.
+	verdicts *[]Verdict
+
+	ran  atomic.Bool
+	slot atomic.Bool // the flight holds a place among the calls in flight
+}
+
+var noRule Rule
+
+func (c *Chain) newFlight(ctx context.Context, method string, req mcp.Request) (*flight, context.Context) {
+	now := time.Now()
+	f := &flight{chain: c, setup: c.setup.Load(), req: req}
+	f.call = Call{ID: newCallID(now), Time: now, Method: method, Rule: &noRule, redactor: f.Redactor}
+	// This also hides the call of the request that opened the session.
+	return f, context.WithValue(ctx, callKey{}, &f.call)
+}
+
+// newCallID begins with the time, so that an index of ids grows at its end.
+func newCallID(now time.Time) string {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:8], uint64(now.UnixMicro())) //nolint:gosec // Only the bits matter.
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())           //nolint:gosec // An id is unique, not secret.
+	var text [2 * len(id)]byte
+	hex.Encode(text[:], id[:])
+	return string(text[:])
+}
+
+// serve takes a client's request from the start to its result.
+func (f *flight) serve(ctx context.Context) (_ mcp.Result, err error) {
+	defer Recover(&err)
+	f.describe(ctx)
+	if f.chain.draining.Load() {
+		return nil, errDraining
+	}
+	checking, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if err := f.identify(checking); err != nil {
+		return nil, err
+	}
+	f.chain.noteRequest(ctx, f.req)
+	for i := range f.Stages {
+		if admit := f.Stages[i].Admit; admit != nil {
+			if err := admit(checking, f.call); err != nil {
+				return nil, AsDenial(err)
+			}
+		}
+	}
+	if f.call.Kind == "" {
+		return f.serveWithoutTarget(ctx, checking)
+	}
+	return f.decideAndRun(ctx, checking)
+}
+
+func (f *flight) decideAndRun(ctx, checking context.Context) (_ mcp.Result, err error) {
+	defer Recover(&err)
+	if err := f.decide(checking); err != nil {
+		return nil, err
+	}
+	return f.run(ctx)
+}
+
+func (f *flight) identify(ctx context.Context) error {
+	caller, err := f.currentCaller(ctx)
+	f.call.Caller = caller
+	return err
+}
+
+// currentCaller returns the caller as of now. Beside a refusal it returns what is known of who tried.
+func (f *flight) currentCaller(ctx context.Context) (Principal, error) {
+	caller, err := f.Identify(ctx, f.req)
+	if err == nil {
+		err = caller.Valid()
+	}
+	if err != nil {
+		return Principal{Tenant: caller.Tenant, User: caller.User, Key: caller.Key, Token: caller.Token}, AsDenial(err)
+	}
+	return caller, nil
+}
+
+// describe fills in what can be said of the call before anything is checked.
+func (f *flight) describe(ctx context.Context) {
+	f.call.Kind, f.call.Name = aimOf(f.call.Method, f.req)
+	origin := &f.call.Origin
+	if f.Locate != nil {
+		origin.Transport, origin.Remote = f.Locate(ctx, f.req)
+	}
+	session := f.session()
+	origin.Session = session.ID()
+	// The SDK's own accessor would marshal and parse the same map on every call.
+	var name, version string
+	if info, ok := f.meta()[mcp.MetaKeyClientInfo].(map[string]any); ok {
+		name, _ = info["name"].(string)
+		version, _ = info["version"].(string)
+	} else if params := session.InitializeParams(); params != nil && params.ClientInfo != nil {
+		name, version = params.ClientInfo.Name, params.ClientInfo.Version
+	}
+	if origin.Client = name; version != "" {
+		origin.Client = name + "/" + version
+	}
+}
+
+func (f *flight) session() *mcp.ServerSession {
+	if session, ok := f.req.GetSession().(*mcp.ServerSession); ok && session != nil {
+		return session
+	}
+	return f.chain.ghost
+}
+
+func (f *flight) meta() map[string]any {
+	if !mcp.HasParams(f.req) {
+		return nil
+	}
+	return f.req.GetParams().GetMeta()
+}
+
+// finish masks the outcome, logs its cause and shows it to the Done hooks.
+func (f *flight) finish(ctx context.Context, result mcp.Result, err error) (mcp.Result, error) {
+	if f.quiet {
+		return nil, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	result, err = f.maskOutcome(ctx, result, err)
+	call := f.call
+	call.Ran = f.ran.Load()
+	for i := range f.Stages {
+		done := f.Stages[i].Done
+		if done == nil {
+			continue
+		}
+		failure := runDone(ctx, done, call, result, err)
+		if failure == nil {
+			continue
+		}
+		_, failure = f.maskOutcome(ctx, nil, withheld(failure, call.Ran))
+		if _, refused := errors.AsType[*Denial](err); !refused {
+			result, err = nil, failure
+		}
+	}
+	return result, err
+}
+
+func runDone(ctx context.Context, done func(context.Context, Call, mcp.Result, error) error, call Call, result mcp.Result, outcome error) (err error) {
+	defer Recover(&err)
+	return done(ctx, call, result, outcome)
+}
+
+// withheld words a stage's failure so that it does not claim that nothing ran.
+func withheld(failure error, ran bool) *Denial {
+	if _, worded := errors.AsType[*Denial](failure); worded || !ran {
+		return AsDenial(failure)
+	}
+	return &Denial{
+		Code:    CodeUnavailable,
+		Message: "The call ran, but the server cannot release its result at the moment. If it changes anything, check before you repeat it.",
+		Cause:   failure,
+	}
+}
+
+// logCause tells the operator why a request failed for a reason that is not policy.
+func (f *flight) logCause(ctx context.Context, denial *Denial) {
+	if denial == nil || denial.Cause == nil || denial.Code != CodeUnavailable && denial.Code != CodeInternal || !f.chain.logBudget.Allow() {
+		return
+	}
+	f.Logger.ErrorContext(ctx, "mcpsafe: request failed",
+		"code", string(denial.Code), "call", f.call.ID, "target", f.call.Target,
+		"cause", f.call.EchoRedactor().Text(denial.Cause.Error()))
+}

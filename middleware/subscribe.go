@@ -1,0 +1,171 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/lease"
+)
+
+const (
+	maxSubscriptions = 1000 // per session
+	streamInterval   = 300 * time.Millisecond
+)
+
+// A subscriber is a session with subscriptions. They outlive the request that
+// made them, so each update is checked again before it is sent.
+type subscriber struct {
+	mu   sync.Mutex
+	uris map[string]bool
+	// The session's latest request speaks for it, so that a refreshed token takes over.
+	ctx   context.Context
+	extra *mcp.RequestExtra
+}
+
+func (c *Chain) noteRequest(ctx context.Context, req mcp.Request) {
+	if known, ok := c.subscribers.Load(req.GetSession()); ok {
+		s := known.(*subscriber)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.ctx, s.extra = context.WithoutCancel(ctx), req.GetExtra()
+	}
+}
+
+func (f *flight) addSubscription(ctx context.Context) error {
+	session := f.session()
+	known, existed := f.chain.subscribers.LoadOrStore(session, &subscriber{
+		uris: map[string]bool{}, ctx: context.WithoutCancel(ctx), extra: f.req.GetExtra(),
+	})
+	if !existed {
+		go func() {
+			_ = session.Wait() // However it ends, it is over.
+			f.chain.subscribers.Delete(session)
+		}()
+	}
+	s := known.(*subscriber)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.uris[f.call.Name] && len(s.uris) >= maxSubscriptions {
+		return Deny(CodeRateLimited, "This connection has subscribed to %d resources, which is the limit. Unsubscribe from some, or reconnect.", maxSubscriptions)
+	}
+	s.uris[f.call.Name] = true
+	return nil
+}
+
+func (f *flight) changeSubscription(ctx context.Context) (mcp.Result, error) {
+	if f.call.Method == methodSubscribe {
+		if err := f.addSubscription(ctx); err != nil {
+			return nil, err
+		}
+	}
+	result, err := f.chain.inner(ctx, f.call.Method, f.req)
+	if known, ok := f.chain.subscribers.Load(f.session()); ok && err == nil && f.call.Method == methodUnsubscribe {
+		s := known.(*subscriber)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.uris, f.call.Name)
+	}
+	return result, err
+}
+
+// filterUpdates is sending middleware that drops an update which its receiver may no longer read.
+func (c *Chain) filterUpdates(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == notificationUpdated && !c.mayHear(req) {
+			return nil, nil
+		}
+		return next(ctx, method, req)
+	}
+}
+
+func (c *Chain) mayHear(update mcp.Request) bool {
+	if !c.installed.Load() {
+		return true
+	}
+	params, ok := update.GetParams().(*mcp.ResourceUpdatedNotificationParams)
+	known, subscribed := c.subscribers.Load(update.GetSession())
+	if !ok || params == nil || !subscribed {
+		return false
+	}
+	s := known.(*subscriber)
+	s.mu.Lock()
+	ctx, extra := s.ctx, s.extra
+	s.mu.Unlock()
+	session, _ := update.GetSession().(*mcp.ServerSession)
+	_, err := c.recheck(ctx, methodSubscribe, &mcp.SubscribeRequest{Session: session, Extra: extra, Params: &mcp.SubscribeParams{URI: params.URI}})
+	return err == nil
+}
+
+// recheck authenticates and checks a request as if it came now, with no effects.
+func (c *Chain) recheck(ctx context.Context, method string, req mcp.Request) (_ *flight, err error) {
+	defer Recover(&err)
+	f, ctx := c.newFlight(ctx, method, req)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	f.describe(ctx)
+	if err := f.identify(ctx); err != nil {
+		return nil, err
+	}
+	return f, f.decide(ctx)
+}
+
+// listen serves a stream. It takes no call's place and has no timeout; instead
+// it ends when its caller could no longer open it.
+func (f *flight) listen(ctx, checking context.Context) (mcp.Result, error) {
+	if err := acquire(&f.chain.streams, f.account(), f.Caps.StreamsPerUser, f.Caps.Streams, "streams open"); err != nil {
+		return nil, err
+	}
+	defer f.chain.streams.Release(f.account())
+
+	req := f.req.(*mcp.SubscriptionsListenRequest)
+	if wanted := req.Params.Notifications; wanted != nil {
+		if len(wanted.ResourceSubscriptions) > maxSubscriptions {
+			return nil, Deny(CodeInvalidArguments, "One stream can follow at most %d resources. Ask for fewer.", maxSubscriptions)
+		}
+		// The SDK subscribes to these without a request that middleware would see.
+		for _, uri := range wanted.ResourceSubscriptions {
+			if err := f.subscribeWithin(ctx, checking, req, uri); err != nil {
+				f.quiet = true
+				return nil, err
+			}
+		}
+	}
+
+	ctx, stop := lease.While(ctx, streamInterval, f.stillWelcome)
+	defer stop()
+	result, err := f.chain.inner(ctx, methodListen, req)
+	if denial, ok := errors.AsType[*Denial](context.Cause(ctx)); ok && denial != errDraining {
+		return nil, denial
+	}
+	return result, err
+}
+
+// subscribeWithin takes one URI of a stream through the chain as a call of its own.
+func (f *flight) subscribeWithin(ctx, checking context.Context, req *mcp.SubscriptionsListenRequest, uri string) error {
+	part, ctx := f.chain.newFlight(ctx, methodListen, &mcp.SubscribeRequest{Session: req.Session, Extra: req.Extra, Params: &mcp.SubscribeParams{URI: uri}})
+	part.call.Caller, part.call.Origin, part.call.Kind, part.call.Name = f.call.Caller, f.call.Origin, KindResource, uri
+	part.invoke = func(ctx context.Context) (mcp.Result, error) {
+		return &mcp.SubscriptionsListenResult{}, part.addSubscription(ctx)
+	}
+	result, err := part.decideAndRun(ctx, checking)
+	result, err = part.finish(ctx, result, err)
+	_, err = part.answer(ctx, result, err)
+	return err
+}
+
+func (f *flight) stillWelcome(ctx context.Context) (err error) {
+	if f.chain.draining.Load() {
+		return errDraining
+	}
+	defer Recover(&err)
+	checking, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if _, err := f.currentCaller(checking); err != nil {
+		return err
+	}
+	return f.watch(ctx)
+}

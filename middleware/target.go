@@ -1,0 +1,264 @@
+package middleware
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/mcpsafe/mcpsafe/internal/toolargs"
+	"github.com/mcpsafe/mcpsafe/redact"
+)
+
+// A target is one definition on the server with its rule, compiled on first use.
+type target struct {
+	setup *setup
+	kind  Kind
+	name  string
+	def   any // *mcp.Tool, *mcp.Prompt, *mcp.Resource or *mcp.ResourceTemplate; nil for a method
+	stamp stamp
+
+	once     sync.Once
+	class    Class // as the definition suggests
+	rule     Rule
+	ruled    bool  // the rule could be had
+	problem  error // for the operator: why the target is blocked although its gate is not
+	blocked  error // for the client; nil if the gate can open
+	redactor *redact.Redactor
+
+	schema   *toolargs.Schema // nil for a method
+	template *uritemplate.Template
+	digest   string
+
+	injected               []injection
+	dropped, policyFields  []string
+	require, approveUnless []*toolargs.Condition
+
+	listedInput, listedOutput json.RawMessage
+}
+
+type injection struct {
+	name string
+	from Identity
+}
+
+func (t *target) ready() *target {
+	t.once.Do(func() {
+		t.redactor = t.setup.Redactor
+		if t.problem = t.compile(); t.problem != nil {
+			t.setup.Logger.Warn("mcpsafe: blocked until its rule or definition is mended",
+				string(t.kind), t.name, "cause", t.redactor.Text(fmt.Sprint(causeOf(t.problem))))
+		}
+		t.blocked = t.whyBlocked()
+	})
+	return t
+}
+
+func causeOf(err error) error {
+	if denial := AsDenial(err); denial.Cause != nil {
+		return denial.Cause
+	}
+	return err
+}
+
+func (t *target) whyBlocked() error {
+	gate := t.rule.Gate
+	held := gate == Confirm || gate == Approve
+	switch {
+	case t.problem != nil:
+		return Deny(CodeBlocked, "%s is blocked because its policy does not fit it. Do not retry; the server's operator can see why in the log.", t.name)
+	case t.rule.Class == Unknown && t.kind == KindTool:
+		return Deny(CodeBlocked, "%s is blocked because the server's policy does not say what kind of action it is. Do not retry; its operator can give it a class.", t.name)
+	case t.rule.Class == Unknown, gate != Allow && !held, held && (!t.setup.holds || t.kind != KindTool):
+		return Deny(CodeBlocked, "%s is blocked by this server's policy. Do not retry or work around it; if it is needed, ask the user to do it themselves.", t.name)
+	}
+	return nil
+}
+
+func (t *target) describe(call *Call) {
+	call.Kind, call.Target, call.Rule, call.Definition, call.redactor = t.kind, t.name, &t.rule, t.digest, t.redactor
+	call.Tool, _ = t.def.(*mcp.Tool)
+}
+
+func (t *target) compile() (err error) {
+	defer Recover(&err)
+	t.class = Read
+	switch def := t.def.(type) {
+	case *mcp.Tool:
+		t.class = Classify(def.Name, def.Annotations)
+	case *mcp.ResourceTemplate:
+		if t.template, err = uritemplate.New(def.URITemplate); err != nil {
+			return err
+		}
+	case nil:
+		t.class = Classify(t.name, nil)
+	}
+	if t.rule, err = t.setup.Rules(t.kind, t.name, t.class); err != nil {
+		return err
+	}
+	t.ruled = true
+	if len(t.rule.Sensitive) > 0 {
+		t.redactor = t.redactor.WithFields(t.rule.Sensitive...)
+	}
+	if t.def != nil {
+		if t.schema, err = toolargs.Compile(t.inputSchema()); err != nil {
+			return fmt.Errorf("its input schema cannot be used: %w", err)
+		}
+	}
+	if err := t.compileFields(); err != nil {
+		return err
+	}
+	if t.require, err = t.compileConditions("require", t.rule.Require); err != nil {
+		return err
+	}
+	if t.approveUnless, err = t.compileConditions("approve_unless", t.rule.ApproveUnless); err != nil {
+		return err
+	}
+	if tool, ok := t.def.(*mcp.Tool); ok {
+		return t.compileTool(tool)
+	}
+	return nil
+}
+
+// inputSchema makes a prompt's arguments and a template's variables look like a tool's.
+func (t *target) inputSchema() any {
+	var names []string
+	switch def := t.def.(type) {
+	case *mcp.Tool:
+		return def.InputSchema
+	case *mcp.ResourceTemplate:
+		names = t.template.Varnames()
+	case *mcp.Prompt:
+		for _, argument := range def.Arguments {
+			if argument != nil {
+				names = append(names, argument.Name)
+			}
+		}
+	}
+	properties := map[string]any{}
+	for _, name := range names {
+		properties[name] = map[string]any{"type": "string"}
+	}
+	return map[string]any{"type": "object", "properties": properties}
+}
+
+func (t *target) declares(name string) bool { return t.schema != nil && t.schema.Declares(name) }
+
+func lacks(key, field string) error {
+	return fmt.Errorf("%s names the argument %q, which it does not have: correct the rule", key, field)
+}
+
+func (t *target) compileFields() error {
+	inject := map[string]Identity{}
+	maps.Copy(inject, t.rule.InjectOrDrop)
+	maps.Copy(inject, t.rule.Inject)
+	for _, name := range slices.Sorted(maps.Keys(inject)) {
+		_, needed := t.rule.Inject[name]
+		switch from := inject[name]; {
+		case from != InjectTenant && from != InjectUser:
+			return fmt.Errorf("inject cannot take %q from %q: use tenant or user", name, from)
+		case t.declares(name):
+			t.injected = append(t.injected, injection{name, from})
+		case needed:
+			return lacks("inject", name)
+		default:
+			t.dropped = append(t.dropped, name)
+		}
+		t.policyFields = append(t.policyFields, name)
+	}
+	for _, source := range t.rule.Scopes {
+		if !t.declares(source.Argument) {
+			return lacks("scope", source.Argument)
+		}
+		t.policyFields = append(t.policyFields, source.Argument)
+	}
+	return nil
+}
+
+func (t *target) compileConditions(key string, schemas []map[string]any) ([]*toolargs.Condition, error) {
+	var conditions []*toolargs.Condition
+	for _, schema := range schemas {
+		condition, err := toolargs.CompileCondition(schema)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		if t.schema == nil {
+			return nil, fmt.Errorf("%s does not apply to a method", key)
+		}
+		if field := condition.MissingFrom(t.schema); field != "" {
+			return nil, lacks(key, field)
+		}
+		conditions = append(conditions, condition)
+	}
+	return conditions, nil
+}
+
+func (t *target) refuseLookalikes(args *toolargs.Object) error {
+	for _, conditions := range [...][]*toolargs.Condition{t.require, t.approveUnless} {
+		for _, condition := range conditions {
+			if err := condition.RefuseLookalikes(args); err != nil {
+				return err
+			}
+		}
+	}
+	return args.RefuseLookalikes(t.policyFields)
+}
+
+func (t *target) hidden() []string {
+	names := make([]string, len(t.injected))
+	for i, field := range t.injected {
+		names[i] = field.name
+	}
+	return names
+}
+
+func (t *target) compileTool(tool *mcp.Tool) (err error) {
+	if t.listedInput = t.schema.JSON(); len(t.injected) > 0 {
+		t.listedInput = t.schema.Listed(t.hidden(), nil)
+	}
+	if tool.OutputSchema != nil {
+		if t.listedOutput, err = json.Marshal(tool.OutputSchema); err != nil {
+			return err
+		}
+		if t.rule.Mask {
+			if t.listedOutput, err = allowMasks(t.listedOutput, t.redactor.SecretsOnly()); err != nil {
+				return err
+			}
+		}
+	}
+	t.digest, err = digestOf(tool)
+	return err
+}
+
+// digestOf covers all that a model or an approver reads, whatever the order of its keys.
+func digestOf(tool *mcp.Tool) (string, error) {
+	read := *tool
+	read.Meta, read.Icons = nil, nil
+	text, err := json.Marshal(&read)
+	if err != nil {
+		return "", err
+	}
+	generic, err := decodeExact(text)
+	if err != nil {
+		return "", err
+	}
+	if text, err = json.Marshal(generic); err != nil {
+		return "", err
+	}
+	digest := sha256.Sum256(text)
+	return hex.EncodeToString(digest[:]), nil
+}
+
+func decodeExact(text []byte) (value any, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
