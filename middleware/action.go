@@ -8,6 +8,8 @@ type Action struct {
 	Tenant string // the tenant concerned, if there is one
 	User   string // who acts
 	Key    string
+	// Transport says by what means, such as "cli". It is empty for a call from Go.
+	Transport string
 
 	// Server, ApprovalID and Details say what it is done to.
 	Server     string

@@ -16,6 +16,8 @@ import (
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
+const maxReasonBytes = 2000
+
 // A Target says what to stop: the calls that match every field that is set.
 // So a User with no Tenant is stopped in every tenant.
 type Target struct {
@@ -95,23 +97,49 @@ func New(store Store) *Button {
 	return b
 }
 
-// Suspend puts s in force.
-func (b *Button) Suspend(ctx context.Context, s Suspension) error {
-	if err := s.Valid(); err != nil {
-		return err
+// Suspend puts s in force, and records that unless record is nil.
+func (b *Button) Suspend(ctx context.Context, s Suspension, record middleware.RecordAction) error {
+	if len(s.Reason) > maxReasonBytes {
+		return fmt.Errorf("the reason has %d bytes: keep it to %d", len(s.Reason), maxReasonBytes)
 	}
-	defer b.changes.Add(1)
-	s.Created = time.Now().UTC()
-	return b.store.AddSuspension(ctx, s)
+	s.Created, s.Reason = time.Now().UTC(), middleware.Call{}.Redactor().Text(s.Reason)
+	action := s.action("suspend", s.By)
+	if action.Protective = true; s.Reason != "" {
+		action.Details["reason"] = s.Reason
+	}
+	return b.change(ctx, s.Target, action, record, func() error { return b.store.AddSuspension(ctx, s) })
 }
 
-// Resume lifts the suspension with exactly that target.
-func (b *Button) Resume(ctx context.Context, target Target) error {
+// Resume lifts the suspension with exactly that target, and records that unless record is nil.
+func (b *Button) Resume(ctx context.Context, target Target, by string, record middleware.RecordAction) error {
+	return b.change(ctx, target, target.action("resume", by), record, func() error { return b.store.RemoveSuspension(ctx, target) })
+}
+
+func (b *Button) change(ctx context.Context, target Target, action middleware.Action, record middleware.RecordAction, do func() error) error {
 	if err := target.Valid(); err != nil {
 		return err
 	}
-	defer b.changes.Add(1)
-	return b.store.RemoveSuspension(ctx, target)
+	change := func() error {
+		defer b.changes.Add(1)
+		return do()
+	}
+	if record == nil {
+		return change()
+	}
+	return record(ctx, action, change)
+}
+
+func (t Target) action(name, by string) middleware.Action {
+	details := map[string]any{}
+	for field, value := range map[string]string{"user": t.User, "key": t.Key, "tool": t.Tool} {
+		if value != "" {
+			details[field] = value
+		}
+	}
+	if t.All {
+		details["all"] = true
+	}
+	return middleware.Action{Name: name, Tenant: t.Tenant, User: by, Details: details}
 }
 
 // Check refuses a caller who is suspended, altogether or for the named tool, which may be "".

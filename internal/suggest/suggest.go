@@ -4,6 +4,7 @@ package suggest
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxLength bounds the quadratic comparison.
@@ -14,7 +15,7 @@ func Hint(got string, known []string) string {
 	if len(got) > maxLength {
 		return ""
 	}
-	best, bestDistance := "", len(got)/3+2
+	best, bestDistance := "", utf8.RuneCountInString(got)/3+2
 	for _, word := range known {
 		if len(word) > maxLength {
 			continue

@@ -10,17 +10,20 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcpsafe/mcpsafe/approval"
 	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/internal/sqlstore"
+	"github.com/mcpsafe/mcpsafe/suspend"
 )
 
 const maxReaders = 8
 
 // A Store is an open SQLite store. It is safe for concurrent use.
 //
-// It implements [authn.KeyStore], [entitle.Store] and [audit.Archive]. Among its methods are:
+// It is what mcpsafe.Config.Store takes: an [authn.KeyStore], [entitle.Store],
+// [suspend.Store], [approval.Store] and [audit.Archive]. Among its methods are:
 //
 //	Ping(ctx context.Context) error // whether the store can be read
 //	Secrets() [][]byte              // the current secret, then the old ones
@@ -38,6 +41,8 @@ type shared = sqlstore.Store
 var (
 	_ authn.KeyStore = (*Store)(nil)
 	_ entitle.Store  = (*Store)(nil)
+	_ suspend.Store  = (*Store)(nil)
+	_ approval.Store = (*Store)(nil)
 	_ audit.Archive  = (*Store)(nil)
 )
 

@@ -1,0 +1,169 @@
+package mcpsafe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/approval"
+	"github.com/mcpsafe/mcpsafe/audit"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/entitle"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/ratelimit"
+	"github.com/mcpsafe/mcpsafe/rbac"
+	"github.com/mcpsafe/mcpsafe/redact"
+	"github.com/mcpsafe/mcpsafe/suspend"
+)
+
+// A Store keeps everything that a guard stores. Package store/sqlite has one.
+type Store interface {
+	authn.KeyStore
+	entitle.Store
+	suspend.Store
+	approval.Store
+	audit.Store
+}
+
+// Config configures [Protect]. It needs a Policy, and either a Store or both Auth and Audit.
+type Config struct {
+	Policy *Policy
+	// Store is the default for everything stored. The guard does not close it.
+	Store Store
+	// Name says which server this is, in audit entries, approvals and limits.
+	// Replicas share it. The default is the name that the server gives to clients.
+	Name string
+
+	// Auth authenticates callers. The default accepts the Store's keys.
+	Auth authn.Func
+	// Resolver finds a requester's rights when their held call is approved. With
+	// an Auth of your own, a policy that can hold a call needs one.
+	Resolver authn.Resolver
+	// Entitlements returns a tenant's modules. The default reads the Store.
+	Entitlements entitle.Source
+	// Approvals keeps held calls. The default is the Store.
+	Approvals approval.Store
+	// Limiter counts calls. The default counts in this process's memory.
+	Limiter ratelimit.Limiter
+	// Audit gets a copy of each audit entry. With no Store, the first handler is
+	// the record itself, whatever its level: if it fails, calls are refused.
+	Audit []slog.Handler
+
+	// Stages are your own. Their checks follow the guard's, and their Wrap hooks
+	// run once a call is cleared and recorded, just around the handler.
+	Stages []middleware.Stage
+	// Lookups are the scope look-ups that the policy names with "via".
+	Lookups rbac.Lookups
+	// Limits returns the limits of one call, for example by the tenant's plan.
+	// The default is call.Rule.Limits, which it must not change in place.
+	Limits func(ctx context.Context, call middleware.Call) ([]middleware.Limit, error)
+	// Reshape may change how a refused tool call is answered; see [middleware.ChainConfig].
+	Reshape func(context.Context, middleware.Call, middleware.Denial) *mcp.CallToolResult
+	// Held says how long held calls wait, and whom to notify of them.
+	Held approval.Options
+
+	// AuditResults also records what calls return, masked and bounded.
+	AuditResults bool
+	// Redactor masks what is recorded or shown. The default masks secrets and personal data.
+	Redactor *redact.Redactor
+	// Logger gets warnings and the causes of failures. The default is [slog.Default].
+	Logger *slog.Logger
+
+	Caps  middleware.Caps
+	HTTP  HTTPConfig
+	Stdio StdioConfig
+}
+
+// HTTPConfig configures [Guard.ServeHTTP]. Zero means the default.
+type HTTPConfig struct {
+	// AllowedHosts are the names that the server answers to, each with a port or
+	// for any port. With none, a connection to a loopback address must name a
+	// loopback host, so list yours if a reverse proxy runs on the same machine.
+	AllowedHosts []string
+	// AllowedOrigins are the web origins that may call, such as
+	// "https://app.example.com", besides the server's own allowed or loopback host.
+	AllowedOrigins []string
+	// TrustedProxies are the addresses or CIDR ranges whose X-Forwarded-For is believed.
+	TrustedProxies []string
+
+	// StatelessOnly keeps no sessions, so any replica can answer any request.
+	// Clients older than 2026-07-28 then lose elicitation, sampling and notifications.
+	StatelessOnly bool
+	// MaxBodyBytes caps a request: 4 MiB.
+	MaxBodyBytes int
+	// MaxSessions and MaxSessionsPerUser cap older clients' sessions: 10,000 and 100.
+	// A user at the cap loses their longest idle session to a new one.
+	MaxSessions, MaxSessionsPerUser int
+	// SessionTimeout ends a session that has sent nothing for so long: 30 minutes.
+	SessionTimeout time.Duration
+}
+
+// StdioConfig configures [Guard.ServeStdio]. Zero means the default.
+type StdioConfig struct {
+	// MaxLineBytes caps a message: 4 MiB.
+	MaxLineBytes int
+}
+
+const maxMessageBytes = 4 << 20
+
+func (c Config) withDefaults() (Config, error) {
+	switch {
+	case c.Policy == nil:
+		return c, errors.New("Config.Policy is nil: pass what LoadPolicy returned")
+	case c.Store == nil && (c.Auth == nil || len(c.Audit) == 0):
+		return c, errors.New("Config.Store is nil: pass one such as sqlite.Open returns, or set both Config.Auth and Config.Audit")
+	}
+	if c.Store != nil {
+		if c.Auth == nil {
+			c.Auth = authn.StoredKeys(c.Store)
+			if c.Resolver == nil {
+				c.Resolver = authn.ResolveKeys(c.Store)
+			}
+		}
+		if c.Entitlements == nil {
+			c.Entitlements = c.Store.Entitlements
+		}
+		if c.Approvals == nil {
+			c.Approvals = c.Store
+		}
+	}
+	if c.Limiter == nil {
+		c.Limiter = new(ratelimit.Memory)
+	}
+	c.Stages, c.Logger = slices.Clone(c.Stages), cmp.Or(c.Logger, slog.Default())
+
+	h := &c.HTTP
+	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || h.SessionTimeout < 0 {
+		return c, errors.New("a cap in Config.HTTP or Config.Stdio is negative: leave it zero for the default")
+	}
+	h.MaxBodyBytes, c.Stdio.MaxLineBytes = cmp.Or(h.MaxBodyBytes, maxMessageBytes), cmp.Or(c.Stdio.MaxLineBytes, maxMessageBytes)
+	h.MaxSessions, h.MaxSessionsPerUser = cmp.Or(h.MaxSessions, 10_000), cmp.Or(h.MaxSessionsPerUser, 100)
+	h.SessionTimeout = cmp.Or(h.SessionTimeout, 30*time.Minute)
+	return c, nil
+}
+
+// supports reports what a policy needs that the configuration lacks.
+func (c Config) supports(book *rulebook) error {
+	var problems []error
+	for _, name := range book.lookups {
+		if c.Lookups[name] == nil {
+			problems = append(problems, fmt.Errorf("the policy looks up a scope via %q: add that function to Config.Lookups", name))
+		}
+	}
+	if len(book.modules) > 0 && c.Entitlements == nil {
+		problems = append(problems, fmt.Errorf("the policy names the module %q: set Config.Store or Config.Entitlements", book.modules[0]))
+	}
+	if book.canHold && c.Approvals == nil {
+		problems = append(problems, errors.New("the policy can hold a call for approval: set Config.Store or Config.Approvals"))
+	}
+	if book.canHold && c.Resolver == nil {
+		problems = append(problems, errors.New("the policy can hold a call for approval: set Config.Resolver, which finds the requester's rights when it is approved"))
+	}
+	return errors.Join(problems...)
+}

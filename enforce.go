@@ -1,0 +1,159 @@
+package mcpsafe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcpsafe/mcpsafe/approval"
+	"github.com/mcpsafe/mcpsafe/internal/derive"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/ratelimit"
+	"github.com/mcpsafe/mcpsafe/rbac"
+)
+
+// enforced is the policy in force.
+type enforced struct {
+	book  *rulebook
+	flood *ratelimit.Flood
+}
+
+func (e *enforced) canHold() bool { return e.book != nil && e.book.canHold }
+
+// SetPolicy replaces the policy whole, or not at all. A call that is under way
+// keeps the policy that it began with, and limits keep their counts.
+func (g *Guard) SetPolicy(policy *Policy) error {
+	if policy == nil {
+		return errors.New("mcpsafe: the policy is nil: pass what LoadPolicy returned")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout)
+	defer cancel()
+	if err := g.enforce(ctx, policy); err != nil {
+		return fmt.Errorf("mcpsafe: %w", err)
+	}
+	return nil
+}
+
+func (g *Guard) enforce(ctx context.Context, policy *Policy) error {
+	book, err := policy.compile()
+	if err != nil {
+		return err
+	}
+	if err := g.cfg.supports(book); err != nil {
+		return err
+	}
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	old := g.inForce.Load()
+	next := &enforced{book, old.flood}
+	if old.book == nil || old.book.flood != book.flood {
+		next.flood = ratelimit.NewFlood(book.flood)
+	}
+	cfg := g.chainConfig(next)
+	if g.chain == nil {
+		if g.chain, err = middleware.NewChain(g.server, cfg); err != nil {
+			return err
+		}
+	}
+	if err := g.tryOnServer(ctx, old, book); err != nil {
+		return err
+	}
+
+	// The built-in tool is there only while a policy that knows it is in force.
+	if old.canHold() && !book.canHold {
+		g.server.RemoveTools(approval.ToolName)
+	}
+	if old.book != nil {
+		if err := g.chain.Reconfigure(cfg); err != nil {
+			return err
+		}
+	}
+	g.inForce.Store(next)
+	if book.canHold && !old.canHold() {
+		g.runner.AddTool(g.server)
+	}
+	// Compiling every target now puts the warnings about them at the start of the log.
+	_, _ = g.chain.Targets(ctx)
+	return nil
+}
+
+// tryOnServer finds the faults that show only against the server's own names.
+func (g *Guard) tryOnServer(ctx context.Context, old *enforced, book *rulebook) error {
+	targets, err := g.chain.Targets(ctx)
+	if err != nil {
+		return err
+	}
+	var problems []error
+	names := map[middleware.Kind][]string{}
+	for _, t := range targets {
+		if t.Kind == middleware.KindTool && t.Name == approval.ToolName {
+			if old.canHold() {
+				continue
+			}
+			if book.canHold {
+				problems = append(problems, fmt.Errorf("the server has a tool named %s, which the guard needs for held calls: rename it", t.Name))
+			}
+		}
+		names[t.Kind] = append(names[t.Kind], t.Name)
+		if _, err := book.rule(t.Kind, t.Name, t.Class); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	if len(problems) > 0 {
+		return errors.Join(problems[:min(len(problems), 20)]...)
+	}
+	for _, kind := range []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt} {
+		for _, warning := range book.unmatched(kind, names[kind]) {
+			g.cfg.Logger.Warn("mcpsafe: " + warning)
+		}
+	}
+	return nil
+}
+
+func (g *Guard) chainConfig(e *enforced) middleware.ChainConfig {
+	cfg := middleware.ChainConfig{
+		Identify: g.identify, Locate: g.locate, Stages: g.stages(e), Reshape: g.cfg.Reshape,
+		Caps: g.cfg.Caps, Redactor: g.cfg.Redactor, Logger: g.cfg.Logger,
+		Rules: func(kind middleware.Kind, name string, class middleware.Class) (middleware.Rule, error) {
+			if e.canHold() && kind == middleware.KindTool && name == approval.ToolName {
+				return approval.ToolRule(), nil
+			}
+			return e.book.rule(kind, name, class)
+		},
+	}
+	if store := g.cfg.Approvals; store != nil {
+		cfg.Rounds = middleware.Rounds{Keys: derive.Keys(store.Secrets(), "rounds/"+g.cfg.Name), Spend: store.SpendState}
+	}
+	return cfg
+}
+
+// stages is the one place that orders them.
+func (g *Guard) stages(e *enforced) []middleware.Stage {
+	trail := g.recorder.Stage()
+	var hold middleware.Stage
+	if e.canHold() {
+		hold = g.runner.Stage()
+	}
+	return slices.Concat([]middleware.Stage{
+		// First, since refusals cost something too. Over HTTP it is spent before the body is read.
+		{Name: "flood limit", Admit: func(_ context.Context, call middleware.Call) error {
+			if call.Origin.Transport == transportHTTP {
+				return nil
+			}
+			return e.flood.Caller(call.Caller)
+		}},
+		g.button.Stage(),
+		// Before anything that explains itself, so that what a tenant lacks looks absent.
+		g.entitlement,
+		rbac.Stage(e.book.roles, g.cfg.Lookups),
+		// Only a call that passed every check is charged, and it is charged before it is held.
+		ratelimit.Stage(ratelimit.Config{Server: g.cfg.Name, Limiter: g.cfg.Limiter, Limits: g.cfg.Limits}),
+		hold,
+		// "started" comes before any effect of the user's stages,
+		{Name: trail.Name, Wrap: trail.Wrap},
+	}, g.cfg.Stages, []middleware.Stage{
+		// and the outcome after they have had their say in it.
+		{Name: trail.Name, Done: trail.Done},
+	})
+}

@@ -1,0 +1,75 @@
+package mcpsafe
+
+import (
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/internal/lineconn"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// An answerWriter bounds each write, so that a client that stops reading is
+// dropped, and notices the refusals that the SDK makes before any middleware.
+// The SDK writes under a lock of its own.
+type answerWriter struct {
+	http.ResponseWriter
+	visit   *visit
+	refusal error
+}
+
+// The SDK's errors for what it cannot decode quote the request, passwords and all.
+var (
+	undecodableParams  = regexp.MustCompile(`"message":"handling '(?:[^"\\]|\\.)*"`)
+	undecodableMessage = regexp.MustCompile(`(?s)^malformed payload: .*`)
+)
+
+func (a *answerWriter) WriteHeader(status int) {
+	// A 405 is how a server without sessions says so; it refuses nothing.
+	if status >= http.StatusBadRequest && status != http.StatusMethodNotAllowed && !a.visit.reached.Load() {
+		switch status {
+		case http.StatusForbidden:
+			a.refusal = middleware.Deny(middleware.CodeForbidden, "The session belongs to another user.")
+		case http.StatusNotFound:
+			a.refusal = middleware.Deny(middleware.CodeNotFound, "The session or method does not exist.")
+		default:
+			a.refusal = middleware.Deny(middleware.CodeInvalidArguments, "The request was refused with status %d.", status)
+		}
+	}
+	a.ResponseWriter.WriteHeader(status)
+}
+
+func (a *answerWriter) Write(data []byte) (int, error) {
+	sent := data
+	if a.visit.request.Method == http.MethodPost && !a.visit.reached.Load() {
+		if undecodableParams.Match(data) {
+			a.refusal = middleware.Deny(middleware.CodeInvalidArguments, lineconn.Undecodable)
+			sent = undecodableParams.ReplaceAllLiteral(data, []byte(`"message":"`+lineconn.Undecodable+`"`))
+		}
+		sent = undecodableMessage.ReplaceAllLiteral(sent, []byte("malformed payload: send one JSON-RPC 2.0 message of at most 1,000 levels\n"))
+	}
+	defer a.clearDeadline(a.setDeadline())
+	if _, err := a.ResponseWriter.Write(sent); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+// FlushError is what [http.ResponseController] calls.
+func (a *answerWriter) FlushError() error {
+	defer a.clearDeadline(a.setDeadline())
+	return http.NewResponseController(a.ResponseWriter).Flush()
+}
+
+func (a *answerWriter) setDeadline() (set bool) {
+	return http.NewResponseController(a.ResponseWriter).SetWriteDeadline(time.Now().Add(transferTimeout)) == nil
+}
+
+// clearDeadline lets a stream be quiet: on HTTP/2 a deadline fires even between writes.
+func (a *answerWriter) clearDeadline(set bool) {
+	if set {
+		_ = http.NewResponseController(a.ResponseWriter).SetWriteDeadline(time.Time{})
+	}
+}
+
+func (a *answerWriter) Unwrap() http.ResponseWriter { return a.ResponseWriter }

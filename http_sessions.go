@@ -1,0 +1,144 @@
+package mcpsafe
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/shard"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// A sessionTable caps older clients' sessions, which the SDK does not.
+type sessionTable struct {
+	total, perUser int
+	owners         shard.Map[string, []*httpSession]
+
+	mu    sync.Mutex // taken only to open and close a session
+	count int
+}
+
+// An httpSession is guarded by the lock of its owner's part.
+type httpSession struct {
+	owner    string
+	id       string
+	session  *mcp.ServerSession // nil until the SDK has made it
+	requests int
+	lastUsed time.Time
+}
+
+func newSessionTable(cfg HTTPConfig) *sessionTable {
+	return &sessionTable{total: cfg.MaxSessions, perUser: cfg.MaxSessionsPerUser}
+}
+
+// enter counts a request to its session, or keeps a place for the one that it may open.
+func (t *sessionTable) enter(v *visit) (leave func(), err error) {
+	owner, id := v.owner(), v.request.Header.Get(sessionHeader)
+	part := t.owners.Lock(owner)
+	defer part.Unlock()
+	var s *httpSession
+	if id == "" && v.request.Method == http.MethodPost {
+		if err := t.makeRoom(part, owner); err != nil {
+			return nil, err
+		}
+		s = &httpSession{owner: owner}
+		part.Put(owner, append(part.Items[owner], s))
+		v.opening = s
+	} else if i := slices.IndexFunc(part.Items[owner], func(s *httpSession) bool { return s.id == id }); i >= 0 {
+		s = part.Items[owner][i]
+	} else {
+		return func() {}, nil // Unknown, or someone else's: the SDK refuses it.
+	}
+	s.requests++
+	return func() {
+		part := t.owners.Lock(owner)
+		defer part.Unlock()
+		s.requests, s.lastUsed = s.requests-1, time.Now()
+		if s.session == nil {
+			t.remove(part, s)
+		}
+	}, nil
+}
+
+// makeRoom would rather end an idle session than refuse, since many clients never end theirs.
+func (t *sessionTable) makeRoom(part *shard.Part[string, []*httpSession], owner string) error {
+	if own := part.Items[owner]; len(own) >= t.perUser {
+		var idlest *httpSession
+		for _, s := range own {
+			if s.requests == 0 && (idlest == nil || s.lastUsed.Before(idlest.lastUsed)) {
+				idlest = s
+			}
+		}
+		if idlest == nil {
+			return middleware.Deny(middleware.CodeRateLimited, "You have %d sessions in use, which is the limit. Close one first.", t.perUser)
+		}
+		t.remove(part, idlest)
+		go idlest.session.Close()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.count >= t.total {
+		return middleware.Deny(middleware.CodeUnavailable, "The server has too many sessions. Try again shortly.")
+	}
+	t.count++
+	return nil
+}
+
+func (t *sessionTable) opened(s *httpSession, session *mcp.ServerSession) {
+	part := t.owners.Lock(s.owner)
+	defer part.Unlock()
+	if !slices.Contains(part.Items[s.owner], s) {
+		// The client left before its handshake was read, and its place is gone.
+		go session.Close()
+		return
+	}
+	s.id, s.session = session.ID(), session
+	go func() {
+		_ = session.Wait() // However it ends, it is over.
+		part := t.owners.Lock(s.owner)
+		defer part.Unlock()
+		t.remove(part, s)
+	}()
+}
+
+func (t *sessionTable) remove(part *shard.Part[string, []*httpSession], s *httpSession) {
+	own := part.Items[s.owner]
+	i := slices.Index(own, s)
+	if i < 0 {
+		return
+	}
+	if part.Items[s.owner] = slices.Delete(own, i, i+1); len(own) == 1 {
+		delete(part.Items, s.owner)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count--
+}
+
+func (t *sessionTable) closeAll() {
+	var closing sync.WaitGroup
+	for i := range t.owners {
+		part := &t.owners[i]
+		part.Lock()
+		for _, own := range part.Items {
+			for _, s := range own {
+				if session := s.session; session != nil {
+					closing.Go(func() { _ = session.Close() })
+				}
+			}
+		}
+		part.Unlock()
+	}
+	closed := make(chan struct{})
+	go func() {
+		closing.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+}

@@ -1,0 +1,130 @@
+// Package edge decides which hosts and origins an HTTP endpoint answers, and finds a client's address.
+package edge
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Rules are an endpoint's allowed hosts and origins, and the proxies that it trusts.
+type Rules struct {
+	hosts, origins []string
+	proxies        []netip.Prefix
+}
+
+// New checks and normalises the three lists.
+func New(hosts, origins, proxies []string) (*Rules, error) {
+	r := &Rules{}
+	for _, host := range hosts {
+		if host == "" || strings.ContainsAny(host, "/* @") {
+			return nil, fmt.Errorf("%q is not a host: write a name such as mcp.example.com, with a port if only that one is allowed", host)
+		}
+		r.hosts = append(r.hosts, strings.ToLower(host))
+	}
+	for _, origin := range origins {
+		u, err := url.Parse(strings.ToLower(origin))
+		if err != nil || u.Scheme == "" || u.Host == "" || strings.Contains(u.Host, "*") || strings.Trim(u.Path, "/") != "" {
+			return nil, fmt.Errorf("%q is not an origin: write a scheme and a host, such as https://app.example.com", origin)
+		}
+		// Browsers leave a default port out.
+		r.origins = append(r.origins, u.Scheme+"://"+strings.TrimSuffix(u.Host, defaultPorts[u.Scheme]))
+	}
+	for _, proxy := range proxies {
+		prefix, err := netip.ParsePrefix(proxy)
+		if addr, notAddr := netip.ParseAddr(proxy); notAddr == nil {
+			prefix, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a proxy's address: write one such as 10.0.0.7 or 10.0.0.0/8", proxy)
+		}
+		r.proxies = append(r.proxies, prefix)
+	}
+	return r, nil
+}
+
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
+var (
+	errHost   = errors.New("does not answer to that Host name: its operator can add it to the allowed hosts")
+	errOrigin = errors.New("does not take requests from that Origin: its operator can add it to the allowed origins")
+)
+
+// Check refuses a request that may come from a web page which has no business here.
+// The error completes a sentence about the server.
+func (r *Rules) Check(req *http.Request) error {
+	host := strings.ToLower(req.Host)
+	name := withoutPort(host)
+	// A name is ours if it is listed or, with no list, means this machine. Any other could be DNS rebinding.
+	ours := slices.Contains(r.hosts, host) || slices.Contains(r.hosts, name) || len(r.hosts) == 0 && isLoopback(name)
+	if !ours && (len(r.hosts) > 0 || arrivedOnLoopback(req)) {
+		return errHost
+	}
+	for _, origin := range req.Header["Origin"] {
+		origin = strings.ToLower(origin)
+		sameSite := ours && (origin == "http://"+host || origin == "https://"+host)
+		if !sameSite && !slices.Contains(r.origins, origin) {
+			return errOrigin
+		}
+	}
+	return nil
+}
+
+func withoutPort(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		return host[:i]
+	}
+	return host
+}
+
+func isLoopback(name string) bool {
+	if name == "localhost" {
+		return true
+	}
+	addr, err := netip.ParseAddr(strings.Trim(name, "[]"))
+	return err == nil && addr.IsLoopback()
+}
+
+func arrivedOnLoopback(req *http.Request) bool {
+	local, ok := req.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback()
+}
+
+// Client returns the address of the nearest hop that is not a trusted proxy.
+// It is the zero address on a connection that has none.
+func (r *Rules) Client(req *http.Request) netip.Addr {
+	client := parseHop(req.RemoteAddr)
+	if !r.trusts(client) {
+		return client
+	}
+	// Whatever stands left of that hop, the client wrote itself.
+	hops := strings.Split(strings.Join(req.Header["X-Forwarded-For"], ","), ",")
+	for _, hop := range slices.Backward(hops) {
+		addr := parseHop(strings.TrimSpace(hop))
+		if !addr.IsValid() {
+			break
+		}
+		if client = addr; !r.trusts(client) {
+			break
+		}
+	}
+	return client
+}
+
+func parseHop(hop string) netip.Addr {
+	withPort, err := netip.ParseAddrPort(hop)
+	addr := withPort.Addr()
+	if err != nil {
+		addr, _ = netip.ParseAddr(hop)
+	}
+	return addr.Unmap().WithZone("")
+}
+
+func (r *Rules) trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(r.proxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+}

@@ -1,0 +1,135 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/approval"
+)
+
+const (
+	selectApproval       = `SELECT version, fingerprint, due_at, request, sealed FROM approvals `
+	selectApprovalNoSeal = `SELECT version, fingerprint, due_at, request, NULL FROM approvals `
+
+	maxApprovalsPage = 10_000
+)
+
+// AddApproval implements [approval.Store].
+func (s *Store) AddApproval(ctx context.Context, r approval.Record, maxPending int) (stored approval.Record, err error) {
+	request, err := json.Marshal(r.Request)
+	if err != nil {
+		return approval.Record{}, err
+	}
+	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		stored, err = scanApproval(tx.QueryRowContext(ctx, selectApproval+`WHERE fingerprint = $1`, r.Fingerprint))
+		if !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		pending, err := scanValue[int](tx.QueryRowContext(ctx,
+			`SELECT COUNT(*) FROM approvals WHERE tenant = $1 AND status = $2 AND user_id = $3 AND server = $4`,
+			r.Tenant, string(approval.Pending), r.User, r.Server))
+		if err != nil {
+			return err
+		}
+		if pending >= maxPending {
+			return approval.ErrTooMany
+		}
+		stored = r
+		_, err = tx.ExecContext(ctx, `
+			INSERT INTO approvals (id, version, server, tenant, user_id, status, fingerprint, due_at, request, sealed)
+			VALUES ($1, $2, $3, $4, $5, $6, NULLIF($7, ''), $8, $9, $10)`,
+			r.ID, r.Version, r.Server, r.Tenant, r.User, string(r.Status), r.Fingerprint, r.Due.UnixMicro(), string(request), r.Sealed)
+		return err
+	})
+	if err != nil {
+		return approval.Record{}, err
+	}
+	return stored, nil
+}
+
+// Approval implements [approval.Store].
+func (s *Store) Approval(ctx context.Context, id string) (approval.Record, error) {
+	r, err := queryOne(ctx, s, scanApproval, selectApproval+`WHERE id = $1`, id)
+	if errors.Is(err, sql.ErrNoRows) {
+		return approval.Record{}, approval.ErrNotFound
+	}
+	return r, err
+}
+
+// Approvals implements [approval.Store]. A page has at most 10,000 records.
+func (s *Store) Approvals(ctx context.Context, filter approval.Filter) ([]approval.Record, error) {
+	if filter.Limit < 1 || filter.Limit > maxApprovalsPage {
+		return nil, fmt.Errorf("a page of approvals has from 1 to %d records, not %d", maxApprovalsPage, filter.Limit)
+	}
+	conditions, args := []string{"id > $2"}, []any{filter.Limit, filter.After}
+	where := func(wanted bool, comparison string, value any) {
+		if wanted {
+			args = append(args, value)
+			conditions = append(conditions, fmt.Sprintf("%s $%d", comparison, len(args)))
+		}
+	}
+	where(filter.Server != "", "server =", filter.Server)
+	where(filter.Tenant != "", "tenant =", filter.Tenant)
+	where(filter.Status != "", "status =", string(filter.Status))
+	where(!filter.DueBy.IsZero(), "due_at <=", filter.DueBy.UnixMicro())
+	return queryAll(ctx, s, scanApproval, selectApprovalNoSeal+`WHERE `+strings.Join(conditions, " AND ")+` ORDER BY id LIMIT $1`, args...)
+}
+
+// UpdateApproval implements [approval.Store].
+func (s *Store) UpdateApproval(ctx context.Context, r approval.Record) error {
+	request, err := json.Marshal(r.Request)
+	if err != nil {
+		return err
+	}
+	matched, err := s.exec(ctx, `
+		UPDATE approvals SET version = $1, status = $2, fingerprint = NULLIF($3, ''), due_at = $4, request = $5, sealed = $6
+		WHERE id = $7 AND version = $8`,
+		r.Version, string(r.Status), r.Fingerprint, r.Due.UnixMicro(), string(request), r.Sealed, r.ID, r.Version-1)
+	if err == nil && matched == 0 {
+		return approval.ErrChanged
+	}
+	return err
+}
+
+// DeleteApproval implements [approval.Store].
+func (s *Store) DeleteApproval(ctx context.Context, id string) error {
+	_, err := s.exec(ctx, `DELETE FROM approvals WHERE id = $1`, id)
+	return err
+}
+
+// SpendState implements [approval.Store].
+func (s *Store) SpendState(ctx context.Context, id string, expires time.Time) (fresh bool, err error) {
+	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM spent_states WHERE expires_at < $1`, time.Now().UnixMicro()); err != nil {
+			return err
+		}
+		result, err := tx.ExecContext(ctx, `INSERT INTO spent_states (id, expires_at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, expires.UnixMicro())
+		if err != nil {
+			return err
+		}
+		added, err := result.RowsAffected()
+		fresh = added == 1
+		return err
+	})
+	return fresh && err == nil, err
+}
+
+func scanApproval(row scanner) (r approval.Record, err error) {
+	var fingerprint sql.NullString
+	var due sql.NullInt64
+	var request []byte
+	if err := row.Scan(&r.Version, &fingerprint, &due, &request, &r.Sealed); err != nil {
+		return r, err
+	}
+	if len(r.Sealed) == 0 {
+		r.Sealed = nil
+	}
+	r.Fingerprint, r.Due = fingerprint.String, fromMicros(due)
+	err = json.Unmarshal(request, &r.Request)
+	return r, err
+}
