@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
 const keysPerPage = 500
@@ -41,7 +42,7 @@ func (c *keysCreateCommand) Run(ctx context.Context, s *session) error {
 	var token string
 	var key authn.Key
 	details := map[string]any{"user": spec.User, "roles": showGrants(spec.Grants), "only": showNarrowing(spec.Only), "expires": showTime(spec.Expires)}
-	err = s.perform(ctx, action{name: "keys.create", tenant: spec.Tenant, details: details}, func(ctx context.Context) (err error) {
+	err = s.perform(ctx, middleware.Action{Name: "keys.create", Tenant: spec.Tenant, Details: details}, func() (err error) {
 		if token, key, err = authn.CreateKey(ctx, store, spec); err == nil {
 			details["id"] = key.ID
 		}
@@ -113,8 +114,8 @@ func (c *keysRevokeCommand) Run(ctx context.Context, s *session) error {
 		s.notef("%s was already revoked.", key.ID)
 		return nil
 	}
-	revoke := action{name: "keys.revoke", tenant: key.Tenant, details: map[string]any{"id": key.ID, "user": key.User}, takesAway: true}
-	if err := s.perform(ctx, revoke, func(ctx context.Context) error { return store.RevokeKey(ctx, key.ID) }); err != nil {
+	revoke := middleware.Action{Name: "keys.revoke", Tenant: key.Tenant, Details: map[string]any{"id": key.ID, "user": key.User}, Protective: true}
+	if err := s.perform(ctx, revoke, func() error { return store.RevokeKey(ctx, key.ID) }); err != nil {
 		return err
 	}
 	s.notef("Revoked %s of %s in tenant %s.", key.ID, key.User, key.Tenant)

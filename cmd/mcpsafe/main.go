@@ -24,9 +24,12 @@ import (
 type commandLine struct {
 	globalFlags
 
-	Keys    keysCommand    `cmd:"" help:"Create, list and revoke API keys."`
-	Modules modulesCommand `cmd:"" help:"Grant, revoke and list tenants' modules."`
-	Audit   auditCommand   `cmd:"" help:"Read, verify, erase from and prune the audit trail."`
+	Keys      keysCommand      `cmd:"" help:"Create, list and revoke API keys."`
+	Modules   modulesCommand   `cmd:"" help:"Grant, revoke and list tenants' modules."`
+	Audit     auditCommand     `cmd:"" help:"Read, verify, erase from and prune the audit trail."`
+	Approvals approvalsCommand `cmd:"" help:"List, show, approve and reject held calls."`
+	Suspend   suspendCommand   `cmd:"" help:"Stop a user, key, tenant or tool, or everything."`
+	Resume    resumeCommand    `cmd:"" help:"Lift a suspension."`
 }
 
 type globalFlags struct {

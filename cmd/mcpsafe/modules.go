@@ -43,8 +43,8 @@ func (c *modulesGrantCommand) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	grant := action{name: "modules.grant", tenant: c.Tenant, details: map[string]any{"module": c.Module, "expires": showTime(expires)}}
-	err = s.perform(ctx, grant, func(ctx context.Context) error {
+	grant := middleware.Action{Name: "modules.grant", Tenant: c.Tenant, Details: map[string]any{"module": c.Module, "expires": showTime(expires)}}
+	err = s.perform(ctx, grant, func() error {
 		return store.SetEntitlement(ctx, entitle.Entitlement{Tenant: c.Tenant, Module: c.Module, Enabled: true, Expires: expires})
 	})
 	if err != nil {
@@ -75,8 +75,8 @@ func (c *modulesRevokeCommand) Run(ctx context.Context, s *session) error {
 		return nil
 	}
 	held.Enabled = false
-	revoke := action{name: "modules.revoke", tenant: c.Tenant, details: map[string]any{"module": c.Module}, takesAway: true}
-	if err := s.perform(ctx, revoke, func(ctx context.Context) error { return store.SetEntitlement(ctx, held) }); err != nil {
+	revoke := middleware.Action{Name: "modules.revoke", Tenant: c.Tenant, Details: map[string]any{"module": c.Module}, Protective: true}
+	if err := s.perform(ctx, revoke, func() error { return store.SetEntitlement(ctx, held) }); err != nil {
 		return err
 	}
 	s.notef("Revoked %s from tenant %s.", c.Module, c.Tenant)
