@@ -1,0 +1,145 @@
+// Command quickstart guards a small notes server on a temporary store, and shows
+// what an agent can and cannot do with it. Its users and notes are made up.
+//
+// With --listen ADDR it keeps serving, and prints keys and client settings to paste.
+package main
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/store/sqlite"
+)
+
+//go:embed policy.yaml
+var policyFile []byte
+
+const tenant = "default"
+
+func main() {
+	listen := flag.String("listen", "", "keep serving on this `address`, such as localhost:8080")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Stdout, *listen)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "quickstart:", err)
+		os.Exit(1)
+	}
+}
+
+// A demo is the running server, and the keys of its users by role.
+type demo struct {
+	out       io.Writer
+	url       string
+	storePath string
+	store     *sqlite.Store
+	guard     *mcpsafe.Guard
+	keys      map[string]string
+}
+
+func run(ctx context.Context, out io.Writer, listen string) (err error) {
+	dir, err := os.MkdirTemp("", "mcpsafe-quickstart-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	d := &demo{out: out, storePath: filepath.Join(dir, "mcpsafe.db"), keys: map[string]string{}}
+
+	// These three steps are all that guarding a server takes.
+	policy, err := mcpsafe.ParsePolicy(policyFile)
+	if err != nil {
+		return err
+	}
+	if d.store, err = sqlite.Open(ctx, d.storePath); err != nil {
+		return err
+	}
+	defer d.store.Close()
+	if d.guard, err = mcpsafe.Protect(newNotesServer(), mcpsafe.Config{Policy: policy, Store: d.store}); err != nil {
+		return err
+	}
+	defer d.guard.Close()
+
+	for _, role := range []string{"viewer", "editor", "officer"} {
+		spec := authn.Key{Tenant: tenant, User: "demo-" + role, Grants: []middleware.Grant{{Role: role}}}
+		if d.keys[role], _, err = authn.CreateKey(ctx, d.store, spec); err != nil {
+			return err
+		}
+	}
+	stop, err := d.serve(cmp.Or(listen, "127.0.0.1:0"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
+
+	if listen == "" {
+		return d.tour(ctx)
+	}
+	d.printSettings()
+	<-ctx.Done()
+	return nil
+}
+
+func (d *demo) serve(address string) (stop func() error, err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w (give a free address, such as localhost:8080)", err)
+	}
+	local := *listener.Addr().(*net.TCPAddr)
+	if local.IP.IsUnspecified() {
+		local.IP = net.IPv4(127, 0, 0, 1)
+	}
+	d.url = "http://" + local.String() + "/mcp"
+
+	mux := http.NewServeMux()
+	mux.Handle("/mcp", d.guard)
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
+	return func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		// The guard goes first: it drains the calls and ends the streams.
+		return errors.Join(d.guard.Shutdown(ctx), server.Close())
+	}, nil
+}
+
+func (d *demo) printSettings() {
+	fmt.Fprintf(d.out, `Serving the notes demo at %[1]s. Ctrl-C stops it and deletes its store.
+
+Keys of its made-up users:
+  viewer   %[2]s
+  editor   %[3]s
+  officer  %[4]s
+
+Claude Code:
+  claude mcp add --transport http notes %[1]s --header "Authorization: Bearer %[3]s"
+
+Clients that take JSON settings:
+  {"mcpServers": {"notes": {"type": "http", "url": %[1]q, "headers": {"Authorization": "Bearer %[3]s"}}}}
+
+To see what the agent does, and to decide its deletes:
+  export MCPSAFE_STORE=%[5]q
+  go run ./cmd/mcpsafe audit tail
+  go run ./cmd/mcpsafe approvals list
+  go run ./cmd/mcpsafe approvals approve ID --as demo-officer
+`, d.url, d.keys["viewer"], d.keys["editor"], d.keys["officer"], d.storePath)
+}
