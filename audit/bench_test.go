@@ -49,6 +49,7 @@ func BenchmarkRead(b *testing.B) {
 	})
 	b.Run("sqlite", func(b *testing.B) { run(b, audit.Config{Store: newTrail(b)}, 1) })
 	b.Run("sqlite, 100 users", func(b *testing.B) { run(b, audit.Config{Store: newTrail(b)}, 100) })
+	b.Run("sqlite, 1000 users", func(b *testing.B) { run(b, audit.Config{Store: newTrail(b)}, 1000) })
 }
 
 func BenchmarkWriteBy64Clients(b *testing.B) {

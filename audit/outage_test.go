@@ -125,6 +125,19 @@ func TestWritersShareACommit(t *testing.T) {
 	})
 }
 
+func TestABusyWriterDoesNotLinger(t *testing.T) {
+	withRig(t, audit.Config{}, func(t *testing.T, r rig) {
+		r.store.setFault(func(context.Context, []audit.Row) error { time.Sleep(time.Microsecond); return nil })
+		start := time.Now()
+		for range 5 * queueSize {
+			must(t, r.finish(t, middleware.Read))
+		}
+		if waited := time.Since(start); waited > time.Millisecond {
+			t.Errorf("reads waited %v for an idle store", waited)
+		}
+	})
+}
+
 func TestACommitInDoubtIsNotRepeated(t *testing.T) {
 	withRig(t, audit.Config{}, func(t *testing.T, r rig) {
 		r.store.setFault(func(context.Context, []audit.Row) error { return errLostAnswer })
@@ -191,7 +204,9 @@ func TestAFullQueuePushesBackAndLosesNothing(t *testing.T) {
 		if err := r.finish(t, middleware.Read); middleware.AsDenial(err) == nil || time.Since(start) != 2*time.Second {
 			t.Errorf("a read got %v after %v, want its result withheld after 2s", err, time.Since(start))
 		}
-		must(t, r.finish(t, middleware.Create))
+		if err := r.finish(t, middleware.Create); err != nil || time.Since(start) != 2*time.Second {
+			t.Errorf("a write that ran waited for room, or got %v", err)
+		}
 		must(t, r.finish(t, middleware.Read)) // There is room a second later.
 
 		must(t, r.Close(t.Context()))

@@ -97,7 +97,7 @@ func (q *queue) tryPush(e *Entry, committed chan<- error, patience time.Duration
 	if len(q.items) == 1 {
 		signal(q.filled)
 	}
-	if committed != nil || len(q.items) == batchSize {
+	if committed != nil || len(q.items) >= batchSize {
 		signal(q.urgent)
 	}
 	return nil, nil

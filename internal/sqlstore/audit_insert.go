@@ -17,7 +17,7 @@ const auditGroupRows = 256
 
 const insertAuditValues = `INSERT INTO audit_entries (` + auditColumns + `) VALUES `
 
-var insertAuditRow = insertAuditValues + "(?" + strings.Repeat(",?", auditColumnCount-1) + ")"
+var insertAuditRow = insertAuditValues + "(?" + strings.Repeat(",?", auditColumnCount-1) + ")" //nolint:gosec // Only placeholders are added.
 
 func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
 	if s.dialect.Goose == goose.DialectSQLite3 {
