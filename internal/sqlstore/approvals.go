@@ -26,6 +26,13 @@ func (s *Store) AddApproval(ctx context.Context, r approval.Record, maxPending i
 		return approval.Record{}, err
 	}
 	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		// Always in this order, which rules out a deadlock.
+		if err := s.lock(ctx, tx, "requester", r.Server, r.Tenant, r.User); err != nil {
+			return err
+		}
+		if err := s.lock(ctx, tx, "fingerprint", r.Fingerprint); err != nil {
+			return err
+		}
 		stored, err = scanApproval(tx.QueryRowContext(ctx, selectApproval+`WHERE fingerprint = $1`, r.Fingerprint))
 		if !errors.Is(err, sql.ErrNoRows) {
 			return err
@@ -104,7 +111,8 @@ func (s *Store) DeleteApproval(ctx context.Context, id string) error {
 
 // SpendState implements [approval.Store].
 func (s *Store) SpendState(ctx context.Context, id string, expires time.Time) (fresh bool, err error) {
-	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	// Two sweeps that met the same rows in different orders would deadlock.
+	err = s.updateLocked(ctx, "states", func(ctx context.Context, tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `DELETE FROM spent_states WHERE expires_at < $1`, time.Now().UnixMicro()); err != nil {
 			return err
 		}

@@ -3,7 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"slices"
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -48,7 +48,10 @@ func insertAuditSingly(ctx context.Context, tx *sql.Tx, rows []audit.Row) error 
 
 func insertAuditGrouped(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
 	var values auditValues
-	for group := range slices.Chunk(rows, auditGroupRows) {
+	for len(rows) > 0 {
+		// Only powers of two, since each size is a statement that every connection keeps prepared.
+		group := rows[:min(auditGroupRows, 1<<(bits.Len(uint(len(rows)))-1))]
+		rows = rows[len(group):]
 		args := make([]any, 0, len(group)*auditColumnCount)
 		tuples := make([]string, len(group))
 		for i := range group {

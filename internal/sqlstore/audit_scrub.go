@@ -5,22 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/pressly/goose/v3"
 )
 
 const scrubLimit = time.Hour
 
 var errLogInUse = errors.New("the write-ahead log is in use")
 
-// ScrubAudit implements [audit.Archive]. It rebuilds the whole database, which
-// keeps writers out meanwhile and needs free disk space of twice its size.
+// ScrubAudit implements [audit.Archive]. It rebuilds a SQLite database, or PostgreSQL's table
+// of entries, which keeps writers out meanwhile and needs free disk space of twice that size.
 func (s *Store) ScrubAudit(ctx context.Context) error {
-	if s.dialect.Goose != goose.DialectSQLite3 {
-		return fmt.Errorf("the files of a %s store cannot be scrubbed from here: skip the scrub, and use the database's own tools", s.dialect.Name)
-	}
 	ctx, cancel := context.WithTimeout(ctx, scrubLimit)
 	defer cancel()
+	if s.dialect.Scrub != nil {
+		return s.dialect.Scrub(ctx)
+	}
 
 	// secure_delete is not enough: rows that move between pages leave copies behind.
 	err := s.dialect.WhileBusy(ctx, func(context.Context) error { // Only the wait for the lock is limited to lockWait.

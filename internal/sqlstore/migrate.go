@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/database"
 )
 
 // VersionTable lists the migrations that have been applied.
@@ -46,9 +47,13 @@ func (s *Store) version(ctx context.Context) (int64, error) {
 
 func (s *Store) migrator() (provider *goose.Provider, latest int64, err error) {
 	folder, err := fs.Sub(migrations, "migrations/"+s.dialect.Name)
+	var versions database.Store
 	if err == nil {
-		provider, err = goose.NewProvider(s.dialect.Goose, s.write, folder,
-			goose.WithTableName(VersionTable), goose.WithDisableGlobalRegistry(true))
+		versions, err = database.NewStore(s.dialect.Goose, VersionTable)
+	}
+	if err == nil {
+		provider, err = goose.NewProvider(goose.DialectCustom, s.write, folder,
+			goose.WithStore(setUpVersions{versions}), goose.WithDisableGlobalRegistry(true))
 	}
 	if err != nil {
 		return nil, 0, fmt.Errorf("loading migrations: %w", err)
@@ -57,9 +62,14 @@ func (s *Store) migrator() (provider *goose.Provider, latest int64, err error) {
 	return provider, sources[len(sources)-1].Version, nil
 }
 
+// setUpVersions keeps goose from looking for its table, which Setup has made, along the search path.
+type setUpVersions struct{ database.Store }
+
+func (setUpVersions) TableExists(context.Context, database.DBTxConn) (bool, error) { return true, nil }
+
 // migrate takes no lock when the schema is current, and none of its own otherwise:
 // a migration commits together with its unique version, so a racing one rolls back.
-func (s *Store) migrate(ctx context.Context) error {
+func (s *Store) migrate(ctx context.Context, mustExist bool) error {
 	ctx, cancel := context.WithTimeout(ctx, migrationLimit)
 	defer cancel()
 	provider, latest, err := s.migrator()
@@ -67,6 +77,9 @@ func (s *Store) migrate(ctx context.Context) error {
 		return err
 	}
 	version, err := s.version(ctx)
+	if err != nil && mustExist {
+		return err
+	}
 	if err != nil { // A new store has no table to read. Any other fault will show again.
 		if version, err = s.setUp(ctx); err != nil {
 			return fmt.Errorf("setting up the schema: %w", err)
@@ -89,7 +102,7 @@ func (s *Store) migrate(ctx context.Context) error {
 }
 
 func (s *Store) setUp(ctx context.Context) (version int64, err error) {
-	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.updateLocked(ctx, "setup", func(ctx context.Context, tx *sql.Tx) error {
 		for _, statement := range s.dialect.Setup {
 			if _, err := tx.ExecContext(ctx, statement); err != nil {
 				return err

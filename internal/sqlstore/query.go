@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -56,6 +57,26 @@ func (s *Store) update(ctx context.Context, change func(context.Context, *sql.Tx
 		return ctx.Err()
 	}
 	return err
+}
+
+// lock makes the transactions that name the same lock take turns from here on.
+func (s *Store) lock(ctx context.Context, tx *sql.Tx, name ...string) error {
+	if s.dialect.Lock == nil {
+		return nil
+	}
+	statement, arg := s.dialect.Lock(strings.Join(name, "\x00"))
+	_, err := tx.ExecContext(ctx, statement, arg)
+	return err
+}
+
+// updateLocked is update under the named lock.
+func (s *Store) updateLocked(ctx context.Context, name string, change func(context.Context, *sql.Tx) error) error {
+	return s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := s.lock(ctx, tx, name); err != nil {
+			return err
+		}
+		return change(ctx, tx)
+	})
 }
 
 // begin keeps the connection while another process has the lock, so that this

@@ -128,14 +128,14 @@ func (s *Store) agreeOnSecrets(ctx context.Context, source secretSource) ([][]by
 	if err == nil && secrets != nil && hmac.Equal(stored, fingerprint(secrets[0])) {
 		return secrets, nil
 	}
-	err = s.update(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+	err = s.updateLocked(ctx, "secret", func(ctx context.Context, tx *sql.Tx) (err error) {
 		secrets, err = claimSecrets(ctx, tx, source)
 		return err
 	})
 	return secrets, err
 }
 
-// claimSecrets holds the write lock, which also keeps two processes from each creating the file.
+// claimSecrets runs under a lock, which also keeps two processes from each creating the file.
 func claimSecrets(ctx context.Context, tx *sql.Tx, source secretSource) ([][]byte, error) {
 	stored, err := scanValue[[]byte](tx.QueryRowContext(ctx, selectFingerprint))
 	isNew := errors.Is(err, sql.ErrNoRows)
@@ -157,16 +157,11 @@ func claimSecrets(ctx context.Context, tx *sql.Tx, source secretSource) ([][]byt
 		}
 		secrets = [][]byte{secret}
 	}
-	// The condition is for databases in which the read above took no lock.
-	result, err := tx.ExecContext(ctx, `
+	_, err = tx.ExecContext(ctx, `
 		INSERT INTO secret_fingerprint (id, fingerprint) VALUES (1, $1)
-		ON CONFLICT (id) DO UPDATE SET fingerprint = $1 WHERE secret_fingerprint.fingerprint IN ($1, $2)`,
-		fingerprint(secrets[0]), stored)
+		ON CONFLICT (id) DO UPDATE SET fingerprint = $1`, fingerprint(secrets[0]))
 	if err != nil {
 		return nil, fmt.Errorf("storing the secret's fingerprint: %w", err)
-	}
-	if changed, err := result.RowsAffected(); err != nil || changed == 0 {
-		return nil, errors.Join(err, source.mismatch(secrets))
 	}
 	return secrets, nil
 }

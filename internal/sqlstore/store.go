@@ -3,6 +3,10 @@
 // It links no driver. Its SQL is portable: $N placeholders, and times as integer
 // microseconds. What differs between databases is in a [Dialect] and its folder of migrations.
 //
+// Writes may run side by side under READ COMMITTED, so one that acts on what it
+// has read takes a lock first. Keywords are in upper case and names in lower,
+// which is how a back end finds the tables to put a schema before.
+//
 // Back ends embed [Store], so each of its exported methods is public API.
 package sqlstore
 
@@ -24,6 +28,11 @@ type Dialect struct {
 	Setup []string
 	// Busy reports whether an error only means that someone else holds a lock.
 	Busy func(error) bool
+	// Lock returns a statement that takes the named lock until its transaction ends.
+	// It is nil for a database that runs one write at a time anyway.
+	Lock func(name string) (statement string, arg any)
+	// Scrub rewrites the audit trail's files. It is nil for SQLite.
+	Scrub func(context.Context) error
 }
 
 // Config is what a back end lends to a [Store]. The handles stay the back end's to close.
@@ -33,6 +42,8 @@ type Config struct {
 	// SecretFile holds the secret when the environment has none.
 	// If it is empty, the environment must have one.
 	SecretFile string
+	// MustExist makes a database with no store in it an error.
+	MustExist bool
 }
 
 // A Store keeps everything that a guard stores. It is safe for concurrent use,
@@ -50,7 +61,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.migrate(ctx); err != nil {
+	if err := s.migrate(ctx, cfg.MustExist); err != nil {
 		return nil, err
 	}
 	if s.secrets, err = s.agreeOnSecrets(ctx, source); err != nil {

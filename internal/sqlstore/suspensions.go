@@ -30,6 +30,11 @@ func (s *Store) AddSuspension(ctx context.Context, added suspend.Suspension) err
 		return fmt.Errorf("a suspension's names take more than %d bytes: use shorter ones", maxSuspensionBytes)
 	}
 	return s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if !added.All { // Stopping everything is not counted, and waits for nobody.
+			if err := s.lock(ctx, tx, "suspensions"); err != nil {
+				return err
+			}
+		}
 		_, err := tx.ExecContext(ctx, `
 			INSERT INTO suspensions (tenant, user_id, key_id, tool, made_by, reason, created_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
