@@ -34,7 +34,7 @@ type Resolver func(ctx context.Context, stored middleware.Principal) (context.Co
 // The refusals, each with its own advice.
 var (
 	ErrMissing error = middleware.Deny(middleware.CodeUnauthenticated,
-		"No credential was given. Send a key as \"Authorization: Bearer KEY\" or \"X-API-Key: KEY\"; on stdio, set it in the server's environment.")
+		"No credential was given. Send a key in the Authorization or X-API-Key header; on stdio, set it in the server's environment.")
 	ErrUnknown error = middleware.Deny(middleware.CodeUnauthenticated,
 		"This credential is not known here. Check that it was copied whole and belongs to this server, or ask for a new key.")
 	ErrDisabled error = middleware.Deny(middleware.CodeKeyDisabled,
