@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -22,14 +23,14 @@ type Rules struct {
 func New(hosts, origins, proxies []string) (*Rules, error) {
 	r := &Rules{}
 	for _, host := range hosts {
-		if host == "" || strings.ContainsAny(host, "/* @") {
-			return nil, fmt.Errorf("%q is not a host: write a name such as mcp.example.com, with a port if only that one is allowed", host)
+		if !hostSyntax.MatchString(host) {
+			return nil, fmt.Errorf("%q is not a host: write a name such as mcp.example.com or [::1], with a port if only that one is allowed", host)
 		}
 		r.hosts = append(r.hosts, strings.ToLower(host))
 	}
 	for _, origin := range origins {
 		u, err := url.Parse(strings.ToLower(origin))
-		if err != nil || u.Scheme == "" || u.Host == "" || strings.Contains(u.Host, "*") || strings.Trim(u.Path, "/") != "" {
+		if err != nil || u.Scheme == "" || !hostSyntax.MatchString(u.Host) || !strings.EqualFold(strings.TrimSuffix(origin, "/"), u.Scheme+"://"+u.Host) {
 			return nil, fmt.Errorf("%q is not an origin: write a scheme and a host, such as https://app.example.com", origin)
 		}
 		// Browsers leave a default port out.
@@ -40,13 +41,16 @@ func New(hosts, origins, proxies []string) (*Rules, error) {
 		if addr, notAddr := netip.ParseAddr(proxy); notAddr == nil {
 			prefix, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
 		}
-		if err != nil {
+		// Clients' addresses are unmapped, so a mapped range would never match.
+		if err != nil || prefix.Addr().Is4In6() {
 			return nil, fmt.Errorf("%q is not a proxy's address: write one such as 10.0.0.7 or 10.0.0.0/8", proxy)
 		}
 		r.proxies = append(r.proxies, prefix)
 	}
 	return r, nil
 }
+
+var hostSyntax = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\])(:\d{1,5})?$`)
 
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
@@ -61,7 +65,7 @@ func (r *Rules) Check(req *http.Request) error {
 	host := strings.ToLower(req.Host)
 	name := withoutPort(host)
 	// A name is ours if it is listed or, with no list, means this machine. Any other could be DNS rebinding.
-	ours := slices.Contains(r.hosts, host) || slices.Contains(r.hosts, name) || len(r.hosts) == 0 && isLoopback(name)
+	ours := r.lists(host, name) || len(r.hosts) == 0 && isLoopback(name)
 	if !ours && (len(r.hosts) > 0 || arrivedOnLoopback(req)) {
 		return errHost
 	}
@@ -73,6 +77,14 @@ func (r *Rules) Check(req *http.Request) error {
 		}
 	}
 	return nil
+}
+
+func (r *Rules) lists(host, name string) bool {
+	return slices.ContainsFunc(r.hosts, func(listed string) bool {
+		// Clients leave a default port out.
+		port, sameName := strings.CutPrefix(listed, host)
+		return listed == name || sameName && (port == "" || port == ":80" || port == ":443")
+	})
 }
 
 func withoutPort(host string) string {

@@ -47,7 +47,10 @@ type Conn struct {
 	unanswered map[jsonrpc.ID]call
 }
 
-type call struct{ stream, modern, cancelled bool }
+type call struct {
+	method            string
+	modern, cancelled bool
+}
 
 // New starts reading in. It tells refused of each line that it answers with an error.
 func New(in io.Reader, out io.Writer, maxLine int, refused func(reason string)) *Conn {
@@ -108,7 +111,7 @@ func (c *Conn) owesAnswers() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, call := range c.unanswered {
-		if !call.stream {
+		if call.method != "subscriptions/listen" {
 			return true
 		}
 	}
@@ -121,6 +124,10 @@ func (c *Conn) readLines(in *bufio.Reader) {
 		var line []byte
 		var tooLong bool
 		line, tooLong, c.readErr = readLine(in, c.maxLine)
+		if isClosed(c.ended) {
+			c.readErr = io.EOF
+			return
+		}
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
 		if len(line) == 0 && !tooLong {
 			continue
@@ -182,7 +189,7 @@ func (c *Conn) accept(line []byte, tooLong bool) (jsonrpc.Message, *jsonrpc.Erro
 		return nil, invalid("%d requests are under way: read their answers first", maxUnanswered)
 	}
 	c.unanswered[request.ID] = call{
-		stream: request.Method == "subscriptions/listen",
+		method: request.Method,
 		modern: bytes.Contains(request.Params, []byte(mcp.MetaKeyProtocolVersion)),
 	}
 	return message, nil
@@ -191,10 +198,12 @@ func (c *Conn) accept(line []byte, tooLong bool) (jsonrpc.Message, *jsonrpc.Erro
 func (c *Conn) refuse(line []byte, refusal *jsonrpc.Error) {
 	c.refused(refusal.Message)
 	var request struct {
-		ID json.RawMessage `json:"id"`
+		ID, Result, Error json.RawMessage
 	}
-	// Only a string or a number is an id. Without one the answer has null.
-	if json.Unmarshal(line, &request) != nil || len(request.ID) == 0 || !strings.ContainsRune(`"-0123456789`, rune(request.ID[0])) {
+	// Only a request's string or number is an id to answer: a response's id is the
+	// server's, and would fail the client's own request of that id. Without one the answer has null.
+	if json.Unmarshal(line, &request) != nil || request.Result != nil || request.Error != nil ||
+		len(request.ID) == 0 || !strings.ContainsRune(`"-0123456789`, rune(request.ID[0])) {
 		request.ID = nil
 	}
 	answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": request.ID, "error": refusal})
@@ -218,7 +227,7 @@ func (c *Conn) DropResponse(id jsonrpc.ID) {
 // Write implements [mcp.Connection].
 func (c *Conn) Write(ctx context.Context, message jsonrpc.Message) error {
 	response, _ := message.(*jsonrpc.Response)
-	if response != nil && response.Error != nil && strings.HasPrefix(response.Error.Error(), "handling '") {
+	if response != nil && c.quotesParams(response) {
 		c.refused(Undecodable)
 		message = &jsonrpc.Response{ID: response.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: Undecodable}}
 	}
@@ -237,6 +246,16 @@ func (c *Conn) Write(ctx context.Context, message jsonrpc.Message) error {
 	return err
 }
 
+// quotesParams tells the SDK's error for undecodable params from a handler's own.
+func (c *Conn) quotesParams(response *jsonrpc.Response) bool {
+	if response.Error == nil {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.HasPrefix(response.Error.Error(), "handling '"+c.unanswered[response.ID].method+"': ")
+}
+
 func (c *Conn) forget(id jsonrpc.ID) call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -244,7 +263,19 @@ func (c *Conn) forget(id jsonrpc.ID) call {
 	return c.unanswered[id]
 }
 
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
 func (c *Conn) lock(ctx context.Context) error {
+	if isClosed(c.closed) {
+		return io.ErrClosedPipe
+	}
 	select {
 	case c.writing <- struct{}{}:
 		return nil

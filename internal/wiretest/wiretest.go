@@ -73,6 +73,7 @@ type Client struct {
 	Stray chan Reply
 
 	t       testing.TB
+	web     *http.Client
 	answer  func(form Object) Object
 	lastID  atomic.Int64
 	waiting sync.Map // id → chan Reply
@@ -85,11 +86,19 @@ type Options struct {
 	// Answer, unless nil, declares elicitation and answers the server's elicitation/create
 	// requests. A modern client is asked by a result instead, which the test answers itself.
 	Answer func(form Object) Object
+	// InMemory makes [Connect] carry HTTP through pipes, as testing/synctest needs.
+	InMemory bool
 }
 
 // Connect serves server in the given mode, on loopback or through pipes, until the test ends.
 func Connect(t testing.TB, server Server, mode Mode, token string, opts *Options) *Client {
 	t.Helper()
+	if mode.HTTP && opts != nil && opts.InMemory {
+		c := newClient(t, mode, opts)
+		c.URL, c.Token, c.web = "http://localhost", token, ServeInMemory(t, server).Client
+		c.shakeHands()
+		return c
+	}
 	if mode.HTTP {
 		listener := httptest.NewServer(server)
 		t.Cleanup(func() {
@@ -135,7 +144,7 @@ func Attach(t testing.TB, stdin io.WriteCloser, stdout io.Reader, version string
 }
 
 func newClient(t testing.TB, mode Mode, opts *Options) *Client {
-	c := &Client{Mode: mode, t: t, Stray: make(chan Reply, 1000), ended: make(chan struct{})}
+	c := &Client{Mode: mode, t: t, web: http.DefaultClient, Stray: make(chan Reply, 1000), ended: make(chan struct{})}
 	if opts != nil {
 		c.answer = opts.Answer
 	}
@@ -260,7 +269,7 @@ func (c *Client) Do(method, body string, header http.Header) Reply {
 	if host := header.Get("Host"); host != "" {
 		req.Host = host
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := c.web.Do(req)
 	if err != nil {
 		return Reply{Broken: err}
 	}
