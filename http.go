@@ -60,6 +60,11 @@ func newEndpoint(g *Guard) (*endpoint, error) {
 func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.serving.Add(1)
 	defer g.serving.Add(-1)
+	if r.ContentLength != 0 {
+		// Even to send a refusal, net/http waits for the body. Not every
+		// ResponseWriter has deadlines; its server's own then apply.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
+	}
 	v := &visit{guard: g, request: r, remote: g.web.edge.Client(r)}
 	if err := g.web.edge.Check(r); err != nil {
 		v.refuse(w, 0, v.orFlood(middleware.Deny(middleware.CodeForbidden, "This server %v.", err)))
@@ -125,13 +130,10 @@ func (v *visit) signIn() error {
 
 func readMessage(w http.ResponseWriter, r *http.Request, limit int) (body []byte, status int, err error) {
 	if r.ContentLength <= int64(limit) {
-		// Not every ResponseWriter has deadlines; its server's own then apply.
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
 		// Memory is spent on what arrives, not on what is announced.
 		buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
 		if _, err = buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limit))); err == nil {
-			_ = control.SetReadDeadline(time.Time{})
+			_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		}
 		body = buffer.Bytes()
 	}
@@ -166,6 +168,12 @@ func (v *visit) forward(w http.ResponseWriter, body []byte) {
 			defer stop()
 		}
 	}
+	v.tokenInfo = &auth.TokenInfo{
+		// The SDK lets only the same UserID use a session.
+		UserID:     v.owner(),
+		Expiration: v.caller.Expires,
+		Extra:      map[string]any{visitExtra: v},
+	}
 	inner := r.WithContext(v.withTokenInfo(ctx))
 	inner.Body = io.NopCloser(bytes.NewReader(body))
 	answer := &answerWriter{ResponseWriter: w, visit: v}
@@ -191,13 +199,7 @@ var placeholderBearer = http.Header{"Authorization": {"Bearer -"}}
 // withTokenInfo attaches the visit in the one way that reaches middleware with
 // each request. Only the SDK's bearer middleware can, so it is shown a stand-in request.
 func (v *visit) withTokenInfo(ctx context.Context) context.Context {
-	info := &auth.TokenInfo{
-		// The SDK lets only the same UserID use a session.
-		UserID:     v.owner(),
-		Expiration: v.caller.Expires,
-		Extra:      map[string]any{visitExtra: v},
-	}
-	verified := func(context.Context, string, *http.Request) (*auth.TokenInfo, error) { return info, nil }
+	verified := func(context.Context, string, *http.Request) (*auth.TokenInfo, error) { return v.tokenInfo, nil }
 	keep := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { ctx = r.Context() })
 	auth.RequireBearerToken(verified, expiryIsChecked)(keep).ServeHTTP(nil, (&http.Request{Header: placeholderBearer}).WithContext(ctx))
 	return ctx
@@ -210,7 +212,15 @@ var expiryIsChecked = &auth.RequireBearerTokenOptions{AllowMissingExpiration: tr
 func (v *visit) owner() string { return strconv.Quote(v.caller.Tenant) + "/" + v.caller.User }
 
 func (v *visit) refuse(w http.ResponseWriter, status int, refusal error) {
-	writeDenial(w, status, v.refused(v.request.Context(), v.caller, refusal))
+	denial := v.refused(v.request.Context(), v.caller, refusal)
+	if statusOf(denial.Code) == http.StatusUnauthorized {
+		challenge := `Bearer realm="mcp"`
+		if !errors.Is(refusal, authn.ErrMissing) {
+			challenge += `, error="invalid_token"`
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
+	}
+	writeDenial(w, status, denial)
 }
 
 // writeDenial answers with the given status, or for 0 the one that fits the denial.
@@ -219,14 +229,7 @@ func writeDenial(w http.ResponseWriter, status int, denial *middleware.Denial) {
 	if status == 0 {
 		status = statusOf(denial.Code)
 	}
-	switch status {
-	case http.StatusUnauthorized:
-		challenge := `Bearer realm="mcp", error="invalid_token"`
-		if denial.Message == middleware.AsDenial(authn.ErrMissing).Message {
-			challenge = `Bearer realm="mcp"`
-		}
-		h.Set("WWW-Authenticate", challenge)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		h.Set("Retry-After", strconv.Itoa(max(1, int((denial.RetryAfter+time.Second-1)/time.Second))))
 	}
 	h.Set("Content-Type", "application/json")

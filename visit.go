@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/authn"
@@ -32,8 +33,9 @@ type visit struct {
 	request *http.Request // nil on stdio
 	remote  netip.Addr
 
-	caller   middleware.Principal
-	signedIn time.Time
+	caller    middleware.Principal
+	signedIn  time.Time
+	tokenInfo *auth.TokenInfo
 
 	inSession bool         // the request belongs to an HTTP session, or opens one
 	opening   *httpSession // the place kept for the session that it opens
@@ -66,7 +68,7 @@ func (g *Guard) receive(next mcp.MethodHandler) mcp.MethodHandler {
 				g.web.sessions.opened(v.opening, session)
 			}
 			if v.inSession {
-				ctx = withValuesOf{ctx, context.WithoutCancel(v.request.Context())}
+				ctx = withValuesOf{ctx, v.withTokenInfo(context.WithoutCancel(v.request.Context()))}
 			}
 		}
 		return next(ctx, method, req)
