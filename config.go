@@ -16,6 +16,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/pin"
 	"github.com/mcpsafe/mcpsafe/ratelimit"
 	"github.com/mcpsafe/mcpsafe/rbac"
 	"github.com/mcpsafe/mcpsafe/redact"
@@ -28,7 +29,7 @@ type Store interface {
 	entitle.Store
 	suspend.Store
 	approval.Store
-	audit.Store
+	audit.Archive
 }
 
 // Config configures [Protect]. It needs a Policy, and either a Store or both Auth and Audit.
@@ -67,6 +68,13 @@ type Config struct {
 	Reshape func(context.Context, middleware.Call, middleware.Denial) *mcp.CallToolResult
 	// Held says how long held calls wait, and whom to notify of them.
 	Held approval.Options
+	// Pins, unless nil, refuses each tool that is new or differs from a lock file.
+	Pins *pin.Lock
+
+	// UnsafeShadow records the policy's denials without enforcing them, for trying
+	// a policy out: gates that block, permissions, scopes, modules, "require" and
+	// rate limits. Authentication, suspension, approval and all else still hold.
+	UnsafeShadow bool
 
 	// AuditResults also records what calls return, masked and bounded.
 	AuditResults bool

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/ratelimit"
 	"github.com/mcpsafe/mcpsafe/rbac"
+	"github.com/mcpsafe/mcpsafe/suspend"
 )
 
 // enforced is the policy in force.
@@ -70,6 +71,9 @@ func (g *Guard) enforce(ctx context.Context, policy *Policy) error {
 		}
 	}
 	g.inForce.Store(next)
+	if g.cfg.UnsafeShadow {
+		g.cfg.Logger.Warn("mcpsafe: SHADOW MODE: the policy's denials are recorded but NOT enforced; only authentication, suspension and approval are")
+	}
 	if book.canHold && !old.canHold() {
 		g.runner.AddTool(g.server)
 	}
@@ -85,7 +89,6 @@ func (g *Guard) tryOnServer(ctx context.Context, old *enforced, book *rulebook) 
 		return err
 	}
 	var problems []error
-	names := map[middleware.Kind][]string{}
 	for _, t := range targets {
 		if t.Kind == middleware.KindTool && t.Name == approval.ToolName {
 			if old.canHold() {
@@ -95,7 +98,6 @@ func (g *Guard) tryOnServer(ctx context.Context, old *enforced, book *rulebook) 
 				problems = append(problems, fmt.Errorf("the server has a tool named %s, which the guard needs for held calls: rename it", t.Name))
 			}
 		}
-		names[t.Kind] = append(names[t.Kind], t.Name)
 		if _, err := book.rule(t.Kind, t.Name, t.Class); err != nil {
 			problems = append(problems, err)
 		}
@@ -103,10 +105,8 @@ func (g *Guard) tryOnServer(ctx context.Context, old *enforced, book *rulebook) 
 	if len(problems) > 0 {
 		return errors.Join(problems[:min(len(problems), 20)]...)
 	}
-	for _, kind := range []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt} {
-		for _, warning := range book.unmatched(kind, names[kind]) {
-			g.cfg.Logger.Warn("mcpsafe: " + warning)
-		}
+	for _, warning := range book.unmatchedAmong(targets) {
+		g.cfg.Logger.Warn("mcpsafe: " + warning)
 	}
 	return nil
 }
@@ -114,7 +114,7 @@ func (g *Guard) tryOnServer(ctx context.Context, old *enforced, book *rulebook) 
 func (g *Guard) chainConfig(e *enforced) middleware.ChainConfig {
 	cfg := middleware.ChainConfig{
 		Identify: g.identify, Locate: g.locate, Stages: g.stages(e), Reshape: g.cfg.Reshape,
-		Caps: g.cfg.Caps, Redactor: g.cfg.Redactor, Logger: g.cfg.Logger,
+		Caps: g.cfg.Caps, Redactor: g.cfg.Redactor, Logger: g.cfg.Logger, UnsafeShadow: g.cfg.UnsafeShadow,
 		Rules: func(kind middleware.Kind, name string, class middleware.Class) (middleware.Rule, error) {
 			if e.canHold() && kind == middleware.KindTool && name == approval.ToolName {
 				return approval.ToolRule(), nil
@@ -143,10 +143,7 @@ func (g *Guard) stages(e *enforced) []middleware.Stage {
 			}
 			return e.flood.Caller(call.Caller)
 		}},
-		g.button.Stage(),
-		// Before anything that explains itself, so that what a tenant lacks looks absent.
-		g.entitlement,
-		rbac.Stage(e.book.roles, g.cfg.Lookups),
+	}, g.cfg.checks(e.book, g.button, g.entitlement), []middleware.Stage{
 		// Only a call that passed every check is charged, and it is charged before it is held.
 		ratelimit.Stage(ratelimit.Config{Server: g.cfg.Name, Limiter: g.cfg.Limiter, Limits: g.cfg.Limits}),
 		hold,
@@ -156,4 +153,20 @@ func (g *Guard) stages(e *enforced) []middleware.Stage {
 		// and the outcome after they have had their say in it.
 		{Name: trail.Name, Done: trail.Done},
 	})
+}
+
+// checks are the stages with no effects, which an [Explainer] asks too.
+func (c Config) checks(book *rulebook, button *suspend.Button, entitlement middleware.Stage) []middleware.Stage {
+	// Entitlement comes before anything that explains itself, so that what a tenant lacks looks absent.
+	stages := []middleware.Stage{button.Stage(), entitlement, rbac.Stage(book.roles, c.Lookups)}
+	if c.Pins == nil {
+		return stages
+	}
+	pinned := c.Pins.Stage(c.Logger)
+	return append(stages, middleware.Stage{Name: pinned.Name, Visible: func(ctx context.Context, call middleware.Call) error {
+		if book.canHold && call.Kind == middleware.KindTool && call.Target == approval.ToolName {
+			return nil // It is the guard's own.
+		}
+		return pinned.Visible(ctx, call)
+	}})
 }

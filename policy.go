@@ -1,6 +1,7 @@
 package mcpsafe
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"io"
 	"os"
@@ -109,6 +110,14 @@ func (r Rule) written() any {
 // LoadPolicy reads and validates a YAML or JSON file of up to 1 MiB.
 // The error lists the problems, one a line, each with its file and line number.
 func LoadPolicy(path string) (*Policy, error) {
+	data, err := readPolicyFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parsePolicy(path, data)
+}
+
+func readPolicyFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadablePolicyError{err}
@@ -118,7 +127,7 @@ func LoadPolicy(path string) (*Policy, error) {
 	if err != nil {
 		return nil, unreadablePolicyError{err}
 	}
-	return parsePolicy(path, data)
+	return data, nil
 }
 
 // ParsePolicy is like [LoadPolicy] for a file's content.
@@ -126,7 +135,7 @@ func ParsePolicy(data []byte) (*Policy, error) { return parsePolicy("", data) }
 
 func parsePolicy(file string, data []byte) (*Policy, error) {
 	root, fault := strictyaml.Parse(data)
-	report := &policyReport{origin: policyOrigin{file, root}}
+	report := &policyReport{origin: policyOrigin{file, root, sha256.Sum256(data)}}
 	if fault != nil {
 		report.addAt(fault.Line, nil, "%s", fault.Message)
 		return nil, report.err()

@@ -2,6 +2,7 @@ package mcpsafe
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -46,8 +47,9 @@ func (p policyPath) String() string {
 
 // A policyOrigin is the file that a policy came from. It is immutable, and zero for a literal.
 type policyOrigin struct {
-	file string
-	root *strictyaml.Node
+	file   string
+	root   *strictyaml.Node
+	digest [sha256.Size]byte // of the text, to tell when the file has changed
 }
 
 // line returns the line of path, or of the nearest key above it within the same entry, or 0.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,9 +27,10 @@ type rulebook struct {
 	lookups []string        // every via, sorted
 	modules []string        // every module but core, sorted
 
-	origin   policyOrigin
-	classes  map[string]ClassRule
-	sections map[middleware.Kind]ruleSection
+	roleNames []string // sorted
+	origin    policyOrigin
+	classes   map[string]ClassRule
+	sections  map[middleware.Kind]ruleSection
 	// restrictsAccess is set once any rule names a permission or a module. A
 	// resource or prompt could then leak what a tool guards, so each needs a rule.
 	restrictsAccess bool
@@ -37,11 +39,12 @@ type rulebook struct {
 // newRulebook keeps p, which must come from a [policyChecker], and adds to its report.
 func newRulebook(p *Policy, report *policyReport) (*rulebook, error) {
 	b := &rulebook{
-		roles:    compileRoles(p.Roles, report),
-		flood:    checkedRate(cmp.Or(p.Flood, defaultFlood)),
-		origin:   p.origin,
-		classes:  p.Classes,
-		sections: map[middleware.Kind]ruleSection{},
+		roles:     compileRoles(p.Roles, report),
+		flood:     checkedRate(cmp.Or(p.Flood, defaultFlood)),
+		roleNames: slices.Sorted(maps.Keys(p.Roles)),
+		origin:    p.origin,
+		classes:   p.Classes,
+		sections:  map[middleware.Kind]ruleSection{},
 	}
 	for _, class := range p.Classes {
 		b.canHold = b.canHold || gateHolds(class.Gate)

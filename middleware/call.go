@@ -46,6 +46,8 @@ type Call struct {
 	// ApprovalID and ApprovedBy are set in a replay.
 	ApprovalID string
 	ApprovedBy string
+	// Shadowed is the first denial that shadow mode did not enforce, if any.
+	Shadowed *Denial
 	// Ran is set in Done if the handler was started.
 	Ran bool
 

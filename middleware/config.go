@@ -33,6 +33,11 @@ type ChainConfig struct {
 	// is not entitled to reaches it as [CodeNotFound], with no target.
 	Reshape func(context.Context, Call, Denial) *mcp.CallToolResult
 
+	// UnsafeShadow lets a call go on after a denial by policy: a gate that blocks, an
+	// unknown class, Rule.Require, or a stage with Policy set. The first such denial
+	// is kept in [Call.Shadowed]. Explain and Replay are never relaxed.
+	UnsafeShadow bool
+
 	Caps   Caps
 	Rounds Rounds
 

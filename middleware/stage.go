@@ -42,6 +42,10 @@ type Stage struct {
 	// cancelled. An error withholds the result, and is what later Done hooks see.
 	Done func(context.Context, Call, mcp.Result, error) error
 
+	// Policy says that this stage's denials are a matter of policy, which shadow
+	// mode does not enforce. Its outages and faults still refuse.
+	Policy bool
+
 	// Holds says that Wrap enforces the gates [Confirm] and [Approve].
 	// In a chain with no such stage, those gates block.
 	Holds bool

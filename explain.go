@@ -1,0 +1,226 @@
+package mcpsafe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/entitle"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/suspend"
+)
+
+// An Explainer says what a policy decides, and why. It asks the checks that a
+// guard enforces, but runs, charges and records nothing. Its answers are for
+// operators: they name hidden tools, and shadow mode does not soften them.
+type Explainer struct {
+	book  *rulebook
+	chain *middleware.Chain
+	// standIn, unless nil, has a made-up tool for each name that is asked about.
+	standIn *mcp.Server
+}
+
+// Explainer returns an explainer for the policy in force. Get a new one after the policy changes.
+func (g *Guard) Explainer() *Explainer {
+	return &Explainer{book: g.inForce.Load().book, chain: g.chain}
+}
+
+// NewExplainer returns an explainer with no guard, for a server that is not protected.
+//
+// Of cfg it needs the Policy, and reads Store, Entitlements, Lookups, Pins, Stages and Caps.
+// With no source of entitlements, every tenant has every module. With a nil
+// server, any tool is taken to exist, with no annotations and whatever arguments its rule names.
+func NewExplainer(server *mcp.Server, cfg Config) (*Explainer, error) {
+	if cfg.Policy == nil {
+		return nil, errors.New("mcpsafe: Config.Policy is nil: pass what LoadPolicy returned")
+	}
+	book, err := cfg.Policy.compile()
+	if err != nil {
+		return nil, err
+	}
+	e := &Explainer{book: book}
+	if server == nil {
+		server = mcp.NewServer(&mcp.Implementation{Name: "stand-in"}, nil)
+		e.standIn = server
+		for _, rule := range book.sections[middleware.KindTool].all {
+			if !isPattern(rule.name) {
+				e.assume(rule.name)
+			}
+		}
+	}
+	if cfg.Entitlements == nil && cfg.Store != nil {
+		cfg.Entitlements = cfg.Store.Entitlements
+	}
+	var entitlement middleware.Stage
+	if cfg.Entitlements != nil {
+		entitlement = entitle.Stage(cfg.Entitlements)
+	}
+	cfg.Logger = slog.New(slog.DiscardHandler) // Findings says it all.
+	e.chain, err = middleware.NewChain(server, middleware.ChainConfig{
+		Identify: func(context.Context, mcp.Request) (middleware.Principal, error) {
+			return middleware.Principal{}, errSideDoor
+		},
+		Stages: slices.Concat(cfg.checks(book, suspend.New(cfg.Store), entitlement), []middleware.Stage{{Holds: true}}, cfg.Stages),
+		Rules:  book.rule, Caps: cfg.Caps, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// assume gives the stand-in a tool that fits its rule.
+func (e *Explainer) assume(name string) {
+	rule, _ := e.book.rule(middleware.KindTool, name, middleware.Classify(name, nil)) // The chain reports the fault.
+	properties := map[string]any{}
+	for field := range rule.Inject {
+		properties[field] = map[string]any{}
+	}
+	for _, source := range rule.Scopes {
+		properties[source.Argument] = map[string]any{}
+	}
+	for _, condition := range slices.Concat(rule.Require, rule.ApproveUnless) {
+		declareFields(properties, condition)
+	}
+	e.standIn.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object", "properties": properties}}, nil)
+}
+
+func declareFields(properties, condition map[string]any) {
+	named, _ := condition["properties"].(map[string]any)
+	for field := range named {
+		properties[field] = map[string]any{}
+	}
+	required, _ := condition["required"].([]any)
+	for _, field := range required {
+		properties[fmt.Sprint(field)] = map[string]any{}
+	}
+	for _, keyword := range []string{"anyOf", "allOf"} {
+		branches, _ := condition[keyword].([]any)
+		for _, branch := range branches {
+			inner, _ := branch.(map[string]any)
+			declareFields(properties, inner)
+		}
+	}
+}
+
+// A Question is a call that someone might make.
+type Question struct {
+	Caller middleware.Principal
+	Kind   middleware.Kind // empty is a tool
+	Name   string
+	// Arguments, if nil, leave out the checks that need them, as a list does.
+	Arguments json.RawMessage
+}
+
+// An Explanation is the answer to a [Question].
+type Explanation struct {
+	// Decision is "allow", "confirm", "approve" or the code of the denial. It is
+	// "approve_unless" when arguments that were not given decide between "approve" and the gate.
+	Decision string `json:"decision"`
+	// Reason is the detail of the step that decided.
+	Reason string `json:"reason"`
+	// Steps are in the order of the checks, and end at the first that refuses.
+	Steps []Step `json:"steps"`
+	// Arguments are what the handler would get.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+}
+
+// A Step is what one check decided.
+type Step struct {
+	Check  string          `json:"check"`
+	Code   middleware.Code `json:"code,omitempty"` // set if it refused
+	Detail string          `json:"detail"`
+	// Source is the file, line and rule that it followed. It is empty for a default.
+	Source string `json:"source,omitempty"`
+}
+
+// Explain says what each check decides about a call. It shows the rate limits, but not how much of them is left.
+func (e *Explainer) Explain(ctx context.Context, q Question) Explanation {
+	kind := cmp.Or(q.Kind, middleware.KindTool)
+	if e.standIn != nil && kind == middleware.KindTool {
+		e.assume(q.Name)
+	}
+	return e.narrate(q, e.chain.Explain(ctx, middleware.Call{Caller: q.Caller, Kind: kind, Name: q.Name, Arguments: q.Arguments}))
+}
+
+// A Row is one tool, resource or prompt in the role-by-tool table.
+type Row struct {
+	Kind  middleware.Kind `json:"kind"`
+	Name  string          `json:"name"`
+	Class string          `json:"class"`
+	// Roles says what a tenant-wide holder of each role is told, before any arguments.
+	Roles map[string]Explanation `json:"roles"`
+}
+
+// Table returns what each of the policy's roles may do in a tenant.
+func (e *Explainer) Table(ctx context.Context, tenant string) ([]Row, error) {
+	targets, err := e.chain.Targets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]Row, len(targets))
+	for i, t := range targets {
+		rows[i] = Row{t.Kind, t.Name, t.Rule.Class.String(), map[string]Explanation{}}
+		for _, role := range e.book.roleNames {
+			caller := middleware.Principal{Tenant: tenant, User: "any " + role, Grants: []middleware.Grant{{Role: role}}}
+			q := Question{Caller: caller, Kind: t.Kind, Name: t.Name}
+			rows[i].Roles[role] = e.narrate(q, e.chain.Explain(ctx, middleware.Call{Caller: caller, Kind: t.Kind, Name: t.Name}))
+		}
+	}
+	return rows, ctx.Err()
+}
+
+// Targets returns what the server offers, each with its merged rule.
+func (e *Explainer) Targets(ctx context.Context) ([]middleware.Target, error) {
+	return e.chain.Targets(ctx)
+}
+
+// Findings returns the ways in which the policy does not fit the server: each
+// rule that matches nothing, and each target that is blocked because its rule cannot be applied.
+func (e *Explainer) Findings(ctx context.Context) ([]string, error) {
+	targets, err := e.chain.Targets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var findings []string
+	for _, t := range targets {
+		if t.Problem == nil {
+			continue
+		}
+		if _, err := e.book.rule(t.Kind, t.Name, t.Class); err != nil {
+			findings = append(findings, err.Error())
+			continue
+		}
+		finding := fmt.Sprintf("the %s %q is blocked: %v", t.Kind, t.Name, t.Problem)
+		sources := e.book.sources(t.Kind, t.Name, t.Class)
+		maps.DeleteFunc(sources, func(key, _ string) bool { return !strings.HasPrefix(t.Problem.Error(), key) })
+		for _, source := range sources {
+			finding = source + ": " + finding
+		}
+		findings = append(findings, finding)
+	}
+	if e.standIn != nil {
+		return findings, nil
+	}
+	return append(findings, e.book.unmatchedAmong(targets)...), nil
+}
+
+func (b *rulebook) unmatchedAmong(targets []middleware.Target) []string {
+	names := map[middleware.Kind][]string{}
+	for _, t := range targets {
+		names[t.Kind] = append(names[t.Kind], t.Name)
+	}
+	var warnings []string
+	for _, kind := range []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt} {
+		warnings = append(warnings, b.unmatched(kind, names[kind])...)
+	}
+	return warnings
+}

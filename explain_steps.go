@@ -1,0 +1,142 @@
+package mcpsafe
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// A narration puts the chain's verdicts into words, with the lines of the policy behind them.
+type narration struct {
+	call    middleware.Call
+	rule    *middleware.Rule
+	sources map[string]string
+	steps   []Step
+}
+
+func (e *Explainer) narrate(q Question, verdicts middleware.Explanation) Explanation {
+	call := verdicts.Call
+	n := narration{call: call, rule: call.Rule}
+	if call.Target != "" {
+		n.sources = e.book.sources(call.Kind, call.Target, suggestedClass(call))
+	}
+	withArguments := false
+	for _, verdict := range verdicts.Verdicts {
+		n.add(verdict, withArguments)
+		withArguments = withArguments || verdict.Check == "arguments"
+	}
+	if denial := verdicts.Denial; denial != nil {
+		if len(n.steps) == 0 || n.steps[len(n.steps)-1].Code == "" { // A check panicked.
+			n.add(middleware.Verdict{Check: "stage", Denial: denial}, withArguments)
+		}
+		return Explanation{Decision: string(denial.Code), Reason: n.steps[len(n.steps)-1].Detail, Steps: n.steps}
+	}
+
+	n.steps = append(n.steps, Step{Check: "rate limit", Detail: n.limits(), Source: n.cite("limit", "per")})
+	decision, last := n.finalGate(q.Arguments != nil)
+	explanation := Explanation{Decision: decision, Reason: last.Detail, Steps: append(n.steps, last)}
+	if q.Arguments != nil {
+		explanation.Arguments = call.Arguments
+	}
+	return explanation
+}
+
+func suggestedClass(call middleware.Call) middleware.Class {
+	switch {
+	case call.Tool != nil:
+		return middleware.Classify(call.Tool.Name, call.Tool.Annotations)
+	case call.Kind == middleware.KindMethod:
+		return middleware.Classify(call.Target, nil)
+	}
+	return middleware.Read
+}
+
+func (n *narration) add(verdict middleware.Verdict, withArguments bool) {
+	step, rule := Step{Check: verdict.Check, Detail: "passed"}, n.rule
+	switch verdict.Check {
+	case "caller":
+		step.Detail = fmt.Sprintf("user %q of tenant %q", n.call.Caller.User, n.call.Caller.Tenant)
+	case "target":
+		step.Detail, step.Source = fmt.Sprintf("%s %s, class %s, %s risk", n.call.Kind, n.call.Target, rule.Class, rule.Risk), n.cite("class", "risk")
+	case "suspension":
+		step.Detail = "not suspended"
+	case "entitlement":
+		step.Detail, step.Source = fmt.Sprintf("the tenant has the module %q", rule.Module), n.cite("module")
+	case "pin":
+		step.Detail = "the definition is as pinned"
+	case "gate":
+		step.Detail, step.Source = "not blocked", n.cite("gate")
+	case "arguments":
+		step.Detail, step.Source = "valid", n.cite("require", "inject")
+	case "permission":
+		step.Detail, step.Source = fmt.Sprintf("the caller holds %q", rule.Permission), n.cite("permission")
+		if rule.Everyone {
+			step.Detail = "every caller may"
+		}
+		if withArguments || verdict.Denial != nil && verdict.Denial.Code == middleware.CodeOutOfScope {
+			step.Check, step.Detail, step.Source = "scope", "the caller's grant covers the call", n.cite("scope")
+		}
+	case "approval":
+		if verdict.Denial == nil {
+			return // The last step says what it would do.
+		}
+	}
+	if denial := verdict.Denial; denial != nil {
+		step.Code, step.Detail = denial.Code, firstSentence(denial.Message)
+		switch {
+		case denial.Code == middleware.CodeNotEntitled:
+			step.Detail = fmt.Sprintf("the tenant lacks the module %q", rule.Module)
+		case denial.Cause != nil:
+			step.Detail = denial.Cause.Error()
+		}
+	}
+	n.steps = append(n.steps, step)
+}
+
+// firstSentence leaves out the advice, which is meant for a model.
+func firstSentence(message string) string {
+	first, _, _ := strings.Cut(message, ". ")
+	return strings.TrimSuffix(first, ".")
+}
+
+func (n *narration) cite(keys ...string) string {
+	var places []string
+	for _, key := range keys {
+		if place := n.sources[key]; place != "" && !slices.Contains(places, place) {
+			places = append(places, place)
+		}
+	}
+	return strings.Join(places, ", ")
+}
+
+func (n *narration) limits() string {
+	var limits []string
+	for _, limit := range n.rule.Limits {
+		text := fmt.Sprintf("%v per %s", limit.Rate, cmp.Or(limit.Per, middleware.PerKey))
+		if limit.Group != "" {
+			text += " among " + limit.Group + " calls"
+		}
+		limits = append(limits, text)
+	}
+	return cmp.Or(strings.Join(limits, ", and "), "none")
+}
+
+func (n *narration) finalGate(withArguments bool) (decision string, step Step) {
+	gate := cmp.Or(n.call.Gate, n.rule.Gate)
+	step = Step{Check: "approval", Source: n.cite("gate", "approve_unless"), Detail: map[middleware.Gate]string{
+		middleware.Allow:   "it runs at once",
+		middleware.Confirm: "it runs once the caller's user confirms it",
+		middleware.Approve: "it is held until someone else approves it",
+	}[gate]}
+	switch {
+	case gate != n.rule.Gate:
+		step.Detail, step.Source = "the arguments do not match approve_unless, so "+step.Detail, n.cite("approve_unless")
+	case !withArguments && gate != middleware.Approve && len(n.rule.ApproveUnless) > 0:
+		step.Detail += " if the arguments match approve_unless, and is otherwise held for approval"
+		return "approve_unless", step
+	}
+	return string(gate), step
+}
