@@ -1,0 +1,110 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const maxRedirects = 5
+
+func (l *link) httpTransport() mcp.Transport {
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.MaxIdleConnsPerHost = base.MaxIdleConns // There is only one host.
+	context.AfterFunc(l.ctx, base.CloseIdleConnections)
+	return &mcp.StreamableClientTransport{
+		Endpoint: l.mirror.cfg.URL.String(), MaxEventSize: maxMessageBytes,
+		HTTPClient: &http.Client{Transport: webTransport{l, base}, CheckRedirect: stayOnOrigin},
+	}
+}
+
+// stayOnOrigin keeps the headers and the arguments from reaching any other server.
+func stayOnOrigin(req *http.Request, via []*http.Request) error {
+	if first := via[0].URL; req.URL.Scheme != first.Scheme || !strings.EqualFold(req.URL.Host, first.Host) {
+		return fmt.Errorf("it redirects to %s://%s, which is not followed: if you trust that, give its URL instead", req.URL.Scheme, req.URL.Host)
+	}
+	if len(via) > maxRedirects {
+		return fmt.Errorf("it redirects over %d times", maxRedirects)
+	}
+	return nil
+}
+
+// webTransport adds the configured headers, and shows the link each message that comes back.
+type webTransport struct {
+	link *link
+	base http.RoundTripper
+}
+
+func (t webTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	maps.Copy(req.Header, t.link.mirror.cfg.Header)
+	resp, err := t.base.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	body := &observedBody{ReadCloser: resp.Body, link: t.link, events: strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")}
+	// In a session these mean that the server has forgotten it. Outside one, they carry JSON-RPC errors.
+	refused := resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusNotFound
+	if refused && req.Method == http.MethodPost && req.Header.Get("Mcp-Session-Id") != "" {
+		t.link.end(errors.New("it no longer knows the session"))
+	} else if refused || resp.StatusCode == http.StatusOK {
+		body.awaited = answerFrom(req.Context())
+	}
+	resp.Body = body
+	return resp, nil
+}
+
+// An observedBody reads along with the SDK, whose HTTP connection stops working if it is wrapped.
+type observedBody struct {
+	io.ReadCloser
+	link    *link
+	awaited *answer
+	events  bool // server-sent events, not one JSON value
+
+	line, data []byte
+}
+
+func (b *observedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.events {
+		for part := range bytes.Lines(p[:n]) {
+			if b.line = append(b.line, part...); bytes.HasSuffix(part, []byte("\n")) {
+				b.endLine()
+			}
+		}
+	} else {
+		b.data = append(b.data, p[:n]...)
+	}
+	if len(b.line)+len(b.data) > maxMessageBytes {
+		return 0, fmt.Errorf("the server sent a message of over %d bytes", maxMessageBytes)
+	}
+	if errors.Is(err, io.EOF) {
+		b.endLine()
+		b.endMessage()
+	}
+	return n, err
+}
+
+func (b *observedBody) endLine() {
+	if data, ok := bytes.CutPrefix(b.line, []byte("data:")); ok {
+		b.data = append(b.data, data...)
+	} else if len(bytes.TrimSpace(b.line)) == 0 {
+		b.endMessage()
+	}
+	b.line = b.line[:0]
+}
+
+func (b *observedBody) endMessage() {
+	if message, err := jsonrpc.DecodeMessage(bytes.TrimSpace(b.data)); err == nil {
+		b.link.observe(message, b.awaited)
+	}
+	b.data = nil
+}

@@ -1,0 +1,188 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	legacyVersion, modernVersion = "2025-11-25", "2026-07-28"
+
+	// startTimeout allows for a package runner that must download the server first.
+	startTimeout = time.Minute
+	probeTimeout = 3 * time.Second
+
+	maxMessageBytes = 32 << 20
+)
+
+// A greeting is a way to open a connection.
+type greeting int
+
+const (
+	probe      greeting = iota // server/discover, then initialize if that is refused or ignored
+	legacyOnly                 // for a server that server/discover breaks
+	patient                    // for a server that was slow to start, and knows no initialize
+)
+
+// A link is one connection to the upstream.
+type link struct {
+	mirror  *Mirror
+	client  *mcp.Client
+	session *mcp.ClientSession
+	child   *child // nil over HTTP
+	modern  bool
+
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	replaced chan struct{} // closed once the next link is in use
+
+	// A list is out of date while more changes are announced than applied.
+	announced, applied [listCount]atomic.Int64
+	changed            chan struct{}
+	acknowledged       chan string // the URIs that a modern upstream has begun to watch
+	awaited            sync.Map    // jsonrpc.ID → *answer, on stdio
+}
+
+// dial tries each greeting at most once, each on a connection of its own.
+func (m *Mirror) dial(ctx context.Context) (*link, error) {
+	if m.cfg.Legacy {
+		return m.open(ctx, legacyOnly)
+	}
+	var err error
+	for _, how := range []greeting{probe, legacyOnly, patient} {
+		if how == probe && m.greeting == legacyOnly {
+			continue
+		}
+		if refusal, ok := errors.AsType[*jsonrpc.Error](err); how == patient && (!ok || refusal.Code != mcp.CodeUnsupportedProtocolVersion) {
+			break
+		}
+		var l *link
+		if l, err = m.open(ctx, how); err == nil {
+			m.greeting = how
+			return l, nil
+		}
+		if ctx.Err() != nil || errors.Is(err, errCannotStart) {
+			break
+		}
+	}
+	return nil, err
+}
+
+func (m *Mirror) open(ctx context.Context, how greeting) (_ *link, err error) {
+	l := &link{mirror: m, replaced: make(chan struct{}), changed: make(chan struct{}, 1), acknowledged: make(chan string, 16)}
+	l.ctx, l.end = context.WithCancelCause(m.ctx)
+	var transport mcp.Transport
+	if m.cfg.URL != nil {
+		transport = l.httpTransport()
+	} else {
+		if l.child, err = startChild(m.cfg); err != nil {
+			l.end(err)
+			return nil, err
+		}
+		transport = newPipe(l)
+	}
+	opts := &mcp.ClientSessionOptions{}
+	if how == legacyOnly {
+		opts.ProtocolVersion = legacyVersion
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	l.client = l.newClient(how)
+	if l.session, err = l.client.Connect(ctx, transport, opts); err != nil {
+		hungUp := l.ctx.Err() != nil
+		l.close()
+		return nil, l.whyNotStarted(err, hungUp)
+	}
+	l.modern = l.session.InitializeResult().ProtocolVersion >= modernVersion
+	go func() { l.end(l.session.Wait()) }()
+	return l, nil
+}
+
+func (l *link) newClient(how greeting) *mcp.Client {
+	m := l.mirror
+	offers := &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{
+		Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
+	}}
+	if m.cfg.Roots {
+		offers.RootsV2 = &mcp.RootCapabilities{ListChanged: true}
+	}
+	client := mcp.NewClient(&mcp.Implementation{Name: "mcpsafe", Version: "1"}, &mcp.ClientOptions{
+		Capabilities:   offers,
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
+		// The SDK listens only for what has a handler. The changes themselves are seen by observe.
+		ToolListChangedHandler:     func(context.Context, *mcp.ToolListChangedRequest) {},
+		PromptListChangedHandler:   func(context.Context, *mcp.PromptListChangedRequest) {},
+		ResourceListChangedHandler: func(context.Context, *mcp.ResourceListChangedRequest) {},
+		ResourceUpdatedHandler:     m.resourceUpdated,
+		// A log line names no call, so no caller may see it.
+		LoggingMessageHandler: func(_ context.Context, req *mcp.LoggingMessageRequest) {
+			m.cfg.Logger.Info("mcpsafe: the upstream server logged", "severity", req.Params.Level, "data", fmt.Sprintf("%.2000s", fmt.Sprint(req.Params.Data)))
+		},
+	})
+	client.AddReceivingMiddleware(m.answerUpstream)
+	client.AddSendingMiddleware(keepAnswersApart, func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "server/discover" && how == probe {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, probeTimeout)
+				defer cancel()
+			}
+			return next(ctx, method, req)
+		}
+	})
+	return client
+}
+
+func (l *link) close() {
+	l.end(nil)
+	l.mirror.calls.cancelAll(l) // The SDK would wait for them.
+	if l.child != nil {
+		l.child.stop()
+	}
+	if l.session != nil {
+		_ = l.session.Close() // There is nothing more to do about a connection that ends badly.
+	}
+}
+
+// whyEnded is for a link that has been closed.
+func (l *link) whyEnded() error {
+	cause := l.withoutSecrets(context.Cause(l.ctx))
+	if l.child != nil {
+		return fmt.Errorf("%w (%s)", cause, l.child.cmd.ProcessState)
+	}
+	return cause
+}
+
+func (l *link) whyNotStarted(err error, hungUp bool) error {
+	cfg := l.mirror.cfg
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no answer within %v", startTimeout)
+	}
+	switch {
+	case l.child == nil:
+		return fmt.Errorf("cannot connect to %s://%s: %w\nCheck that the URL is a Streamable HTTP endpoint, and the headers that it needs",
+			cfg.URL.Scheme, cfg.URL.Host, l.withoutSecrets(err))
+	case hungUp || l.child.cmd.ProcessState.ExitCode() > 0:
+		return fmt.Errorf("%q ended before it answered (%s)%s\nCheck that the command starts an MCP server on stdio",
+			cfg.Command[0], l.child.cmd.ProcessState, l.child.output.lastWords())
+	}
+	return fmt.Errorf("%q did not complete the MCP handshake: %w%s\nCheck that the command starts an MCP server on stdio",
+		cfg.Command[0], err, l.child.output.lastWords())
+}
+
+// withoutSecrets takes the URL out of an error, since its path or query may be a credential.
+func (l *link) withoutSecrets(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok && failure.URL != "" {
+		return errors.New(strings.ReplaceAll(err.Error(), failure.URL, l.mirror.cfg.URL.Host))
+	}
+	return err
+}

@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package mirror
+
+import "syscall"
+
+// dieWithParent has no means here: the child of a killed proxy sees only its input end.
+func dieWithParent(*syscall.SysProcAttr) {}
