@@ -33,6 +33,7 @@ type Guard struct {
 	server *mcp.Server
 	chain  *middleware.Chain
 	web    *endpoint
+	probes *probes
 
 	// These outlive a policy, along with what they have counted or cached.
 	recorder    *audit.Recorder
@@ -69,7 +70,7 @@ func Protect(server *mcp.Server, cfg Config) (*Guard, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout)
 	defer cancel()
-	g := &Guard{server: server}
+	g := &Guard{server: server, probes: newProbes()}
 	if err := g.assemble(ctx, cfg); err != nil {
 		protected.Delete(mark)
 		if g.recorder != nil {

@@ -35,6 +35,7 @@ type endpoint struct {
 	edge                *edge.Rules
 	stateless, stateful http.Handler
 	sessions            *sessionTable
+	resource            protectedResource
 }
 
 func newEndpoint(g *Guard) (*endpoint, error) {
@@ -50,7 +51,7 @@ func newEndpoint(g *Guard) (*endpoint, error) {
 			DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
 		})
 	}
-	return &endpoint{rules, handler(true), handler(false), newSessionTable(cfg)}, nil
+	return &endpoint{edge: rules, stateless: handler(true), stateful: handler(false), sessions: newSessionTable(cfg)}, nil
 }
 
 // ServeHTTP serves Streamable HTTP to clients of every protocol version, at any path.

@@ -1,0 +1,119 @@
+package mcpsafe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/approval"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/internal/cache"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+const (
+	probeInterval = time.Second
+	probeTimeout  = 2 * time.Second
+
+	countInterval = 5 * time.Second
+	countPage     = 1000
+	maxCounted    = 10_000
+)
+
+// probes keep the store's load the same however often the guard is asked how it is.
+type probes struct {
+	storeWorks *cache.Cache[struct{}, bool]
+	pending    *cache.Cache[struct{}, int]
+	storeDown  atomic.Bool
+}
+
+func newProbes() *probes {
+	return &probes{storeWorks: cache.New[struct{}, bool](probeInterval), pending: cache.New[struct{}, int](countInterval)}
+}
+
+// ServeLive is a liveness check: 200 until the guard has shut down, and then 503.
+// An outage does not fail it, since a restart would not help.
+func (g *Guard) ServeLive(w http.ResponseWriter, _ *http.Request) {
+	var failing []string
+	if g.drained.Err() != nil {
+		failing = append(failing, "closed")
+	}
+	writeHealth(w, failing)
+}
+
+// ServeReady is a readiness check: 200, or 503 with those of the words "draining",
+// "store" and "audit" that apply. It is safe to expose: it gives no causes, reads
+// the Store at most once a second and waits two seconds for it.
+func (g *Guard) ServeReady(w http.ResponseWriter, r *http.Request) {
+	if g.closing.Err() != nil {
+		writeHealth(w, []string{"draining"})
+		return
+	}
+	var failing []string
+	if g.cfg.Store != nil {
+		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
+		defer cancel()
+		if works, _ := g.probes.storeWorks.Get(ctx, struct{}{}, g.probeStore); !works {
+			failing = append(failing, "store")
+		}
+	}
+	if g.recorder.Health() != nil {
+		failing = append(failing, "audit")
+	}
+	writeHealth(w, failing)
+}
+
+// probeStore returns a failure as an answer, so that it is remembered too.
+func (g *Guard) probeStore(ctx context.Context, _ struct{}) (works bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_, err := g.cfg.Store.KeyByID(ctx, "readiness")
+	works = err == nil || errors.Is(err, authn.ErrNoKey)
+	if wasDown := g.probes.storeDown.Swap(!works); !works && !wasDown {
+		g.cfg.Logger.Error("mcpsafe: not ready, since the store cannot be read", "cause", middleware.Call{}.Redactor().Text(err.Error()))
+	}
+	return works, nil
+}
+
+func writeHealth(w http.ResponseWriter, failing []string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store")
+	text := "ok"
+	if len(failing) > 0 {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		text = strings.Join(failing, " ")
+	}
+	_, _ = io.WriteString(w, text+"\n") // The client has gone.
+}
+
+// AuditBacklog returns how many of this process's audit entries wait to be committed.
+func (g *Guard) AuditBacklog() int { return g.recorder.Backlog() }
+
+// PendingApprovals returns how many of this server's held calls wait for a
+// decision, in all tenants and replicas. It counts to 10,000, at most every five seconds.
+func (g *Guard) PendingApprovals(ctx context.Context) (int, error) {
+	if g.cfg.Approvals == nil {
+		return 0, nil
+	}
+	return g.probes.pending.Get(ctx, struct{}{}, g.countPending)
+}
+
+func (g *Guard) countPending(ctx context.Context, _ struct{}) (count int, _ error) {
+	filter := approval.Filter{Server: g.cfg.Name, Status: approval.Pending, Limit: countPage}
+	for count < maxCounted {
+		page, err := g.cfg.Approvals.Approvals(ctx, filter)
+		if err != nil {
+			return 0, fmt.Errorf("mcpsafe: counting pending approvals: %w", err)
+		}
+		if count += len(page); len(page) < countPage {
+			break
+		}
+		filter.After = page[len(page)-1].ID
+	}
+	return count, nil
+}

@@ -1,0 +1,123 @@
+package mcpsafe
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/internal/edge"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// OAuthConfig tells clients where to sign in. It checks no token: that is the
+// job of [Config.Auth], for which package authn/jwtauth has a function.
+type OAuthConfig struct {
+	// Resource is the endpoint's URL exactly as clients write it, such as
+	// "https://notes.example.com/mcp". Tokens should have it as their audience.
+	Resource string
+	// AuthorizationServers are the issuers' URLs. At least one is required.
+	AuthorizationServers []string
+	// Scopes are the OAuth scopes that a client should ask for.
+	Scopes []string
+}
+
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// A protectedResource is what an endpoint says of itself under RFC 9728. It is zero without OAuth.
+type protectedResource struct {
+	path, url string // of the metadata
+	scopes    []string
+	metadata  http.Handler
+}
+
+func newProtectedResource(cfg *OAuthConfig) (protectedResource, error) {
+	if cfg == nil {
+		return protectedResource{}, nil
+	}
+	resource, err := edge.SecureURL(cfg.Resource)
+	if err == nil && strings.ContainsAny(cfg.Resource, `?"\`) {
+		err = errors.New("must have no query, quote or backslash")
+	}
+	if err != nil {
+		return protectedResource{}, fmt.Errorf("OAuth.Resource %w", err)
+	}
+	if len(cfg.AuthorizationServers) == 0 {
+		return protectedResource{}, errors.New("OAuth.AuthorizationServers is empty: give the URL of the issuer of your tokens")
+	}
+	for _, server := range cfg.AuthorizationServers {
+		if _, err := edge.SecureURL(server); err != nil {
+			return protectedResource{}, fmt.Errorf("each of OAuth.AuthorizationServers %w", err)
+		}
+	}
+	for _, scope := range cfg.Scopes {
+		if err := edge.CheckOAuthScope(scope); err != nil {
+			return protectedResource{}, fmt.Errorf("OAuth.Scopes: %w", err)
+		}
+	}
+	p := protectedResource{path: metadataPath, scopes: slices.Clone(cfg.Scopes)}
+	p.url = resource.Scheme + "://" + resource.Host + metadataPath
+	if resource.Path != "/" {
+		p.path, p.url = p.path+resource.Path, p.url+resource.EscapedPath()
+	}
+	p.metadata = auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{
+		Resource: cfg.Resource, AuthorizationServers: slices.Clone(cfg.AuthorizationServers),
+		ScopesSupported: p.scopes, BearerMethodsSupported: []string{"header"},
+	})
+	return p, nil
+}
+
+// ServeOAuthMetadata serves the public document that leads a client to its
+// authorization server. Mount it at the root of the endpoint's host:
+//
+//	mux.HandleFunc("/.well-known/", guard.ServeOAuthMetadata)
+//
+// It answers at /.well-known/oauth-protected-resource, with and without the
+// endpoint's path after it. Anything else is a 404, as is everything without [HTTPConfig.OAuth].
+func (g *Guard) ServeOAuthMetadata(w http.ResponseWriter, r *http.Request) {
+	p := g.web.resource
+	if p.metadata == nil || r.URL.Path != p.path && r.URL.Path != metadataPath {
+		http.NotFound(w, r)
+		return
+	}
+	if r.Method == http.MethodOptions {
+		// The SDK's own preflight leaves out the version header, which browser clients send.
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		w.Header().Set("Access-Control-Allow-Headers", versionHeader)
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	p.metadata.ServeHTTP(w, r)
+}
+
+// challenge adds the WWW-Authenticate header, if signing in could lift the refusal.
+func (p protectedResource) challenge(h http.Header, refusal error) {
+	denial := middleware.AsDenial(refusal)
+	text, scopes := `Bearer realm="mcp"`, p.scopes
+	switch short, isShort := errors.AsType[*authn.ScopeError](refusal); {
+	case isShort:
+		// The usual scopes too, for a client that does not add to those it had.
+		text, scopes = text+`, error="insufficient_scope"`, slices.Clone(scopes)
+		for _, scope := range short.Required {
+			if edge.CheckOAuthScope(scope) == nil && !slices.Contains(scopes, scope) {
+				scopes = append(scopes, scope)
+			}
+		}
+	case statusOf(denial.Code) != http.StatusUnauthorized:
+		return
+	case !errors.Is(refusal, authn.ErrMissing):
+		text += `, error="invalid_token"`
+	}
+	if len(scopes) > 0 {
+		text += `, scope="` + strings.Join(scopes, " ") + `"`
+	}
+	if p.url != "" {
+		text += `, resource_metadata="` + p.url + `"`
+	}
+	h.Set("WWW-Authenticate", text)
+}
