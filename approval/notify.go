@@ -13,6 +13,8 @@ const (
 	maxWaitingNotices = 1000
 	noticeTimeout     = 10 * time.Second
 	noticeRetryFor    = 5 * time.Minute
+
+	unannounced = "nobody was told of a held call; it is in the queue"
 )
 
 func (r *Runner) announce(request Request) {
@@ -23,27 +25,31 @@ func (r *Runner) announce(request Request) {
 	select {
 	case r.notices <- request:
 	default:
-		r.warn("nobody was told of a held call; it is in the queue", request.ID, errors.New("too many notices are waiting to be sent"))
+		r.warn(unannounced, request.ID, errors.New("too many notices are waiting to be sent"))
 	}
 }
 
 func (r *Runner) deliverNotices() {
-	for {
+	for r.life.Err() == nil {
 		select {
 		case request := <-r.notices:
 			r.deliver(r.life, request)
 		case <-r.life.Done():
-			// A short-lived stdio server would otherwise never announce its last call.
-			last, cancel := context.WithTimeout(context.Background(), time.Second)
-			defer cancel()
-			for {
-				select {
-				case request := <-r.notices:
-					r.deliver(last, request)
-				default:
-					return
-				}
+		}
+	}
+	// A short-lived stdio server would otherwise never announce its last call.
+	last, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for {
+		select {
+		case request := <-r.notices:
+			if last.Err() == nil {
+				r.deliver(last, request)
+			} else {
+				r.warn(unannounced, request.ID, errors.New("the server stopped"))
 			}
+		default:
+			return
 		}
 	}
 }
@@ -57,6 +63,6 @@ func (r *Runner) deliver(ctx context.Context, request Request) {
 		return struct{}{}, guarded(func() error { return r.cfg.Notify(try, request) })
 	}, backoff.WithMaxElapsedTime(noticeRetryFor))
 	if err != nil {
-		r.warn("nobody was told of a held call; it is in the queue", request.ID, err)
+		r.warn(unannounced, request.ID, err)
 	}
 }

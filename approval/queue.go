@@ -79,7 +79,7 @@ func (q *Queue) Unrestricted(user string) Inbox {
 
 func (in Inbox) admit(ctx context.Context) error {
 	if in.queue == nil {
-		return errors.New("there is no store for approvals")
+		return errors.New("there is no store for approvals: set Config.Store or Config.Approvals")
 	}
 	if in.unrestricted {
 		return nil
@@ -213,8 +213,12 @@ func (in Inbox) decide(ctx context.Context, id, reason string, verdict Status) (
 	if verdict == Rejected {
 		decided, action.Name, action.Protective = record.ended(Rejected, ""), "approvals.reject", true
 	}
-	decided.Decided, decided.DecidedBy, decided.Reason = time.Now().UTC(), in.operator.User, in.queue.cfg.Redactor.Text(reason)
-	if reason != "" {
+	decided.Decided, decided.DecidedBy = time.Now().UTC(), in.operator.User
+	// A reason may quote the call's secrets, so it is kept only where they are known.
+	var call heldCall
+	unreadable := in.queue.vault.open(sealedCall, record, &call)
+	if reason != "" && unreadable == nil {
+		decided.Reason = in.queue.cfg.Redactor.WithValues(call.Secrets...).Text(reason)
 		action.Details["reason"] = decided.Reason
 	}
 	err = in.queue.cfg.Record(ctx, action, func() error {
@@ -223,6 +227,9 @@ func (in Inbox) decide(ctx context.Context, id, reason string, verdict Status) (
 		}
 		if verdict == Approved && record.Gate != middleware.Confirm && sameUser(record.User, in.operator.User) {
 			return ErrOwnRequest
+		}
+		if verdict == Approved && unreadable != nil {
+			return fmt.Errorf("request %s can only be rejected: %w", id, unreadable)
 		}
 		err := in.queue.store.update(ctx, decided)
 		if errors.Is(err, ErrChanged) {

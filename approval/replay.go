@@ -11,12 +11,16 @@ import (
 
 	"github.com/mcpsafe/mcpsafe/internal/lease"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 const (
 	// A running call's claim is renewed every second. One that lapses is taken for a dead process's.
 	claimLife     = 5 * time.Second
 	claimInterval = time.Second
+
+	// A server may add its tools after it is protected. For this long, a missing one is waited for.
+	startGrace = 30 * time.Second
 
 	resolveTimeout = 10 * time.Second
 	concludeWait   = time.Minute
@@ -49,19 +53,31 @@ func (r *Runner) attempt(id string) error {
 	}
 	call := callOf(record, held)
 	ctx, err := r.resolve(&call, held.Caller)
-	refusal := middleware.AsDenial(err)
+	refusal, redactor := middleware.AsDenial(err), call.Redactor()
 	if refusal == nil {
-		refusal = r.chain.Explain(ctx, call).Denial
+		explanation := r.chain.Explain(ctx, call)
+		refusal, redactor = explanation.Denial, explanation.Call.EchoRedactor()
 	}
 	switch {
 	case refusal == nil:
 		return r.claimAndRun(ctx, record, call)
-	case refusal.Code == middleware.CodeSuspended:
+	case refusal.Code == middleware.CodeSuspended, refusal.Code == middleware.CodeNotFound && time.Since(r.started) < startGrace:
 		return nil
-	case passing(refusal):
+	}
+	refusal = masked(*refusal, redactor.WithValues(held.Secrets...))
+	if passing(refusal) {
 		return refusal
 	}
 	return r.giveUp(r.life, record, Refused, refusal)
+}
+
+// masked makes a check's own words, which may quote the arguments, fit to store and to log.
+func masked(denial middleware.Denial, redactor *redact.Redactor) *middleware.Denial {
+	denial.Message, denial.Details = redactor.Text(denial.Message), nil
+	if denial.Cause != nil {
+		denial.Cause = errors.New(redactor.Text(denial.Cause.Error()))
+	}
+	return &denial
 }
 
 // resolve gives call the requester's rights of this moment.
@@ -152,10 +168,11 @@ func (r *Runner) outcome(running Record, result *mcp.CallToolResult, ran bool, e
 		case denial.Code == middleware.CodeSuspended, denial.Code == middleware.CodeUnavailable, denial.Code == middleware.CodeTimeout:
 			return running.ended(Interrupted, denial.Message)
 		}
-		return running.ended(Failed, denial.Message)
+		err = errors.New(denial.Message)
 	}
 	if err != nil {
-		return running.ended(Failed, cut(err.Error(), maxReasonBytes))
+		// As a result, since a reason is stored in the clear and others can read it.
+		result = &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: err.Error()}}}
 	}
 	ended := running.ended(Succeeded, "")
 	if result == nil || result.IsError {

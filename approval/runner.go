@@ -55,6 +55,7 @@ type Runner struct {
 	store     bounded
 	vault     vault
 	chain     *middleware.Chain
+	started   time.Time
 	standing  standingConfirmations
 	notices   chan Request
 	logBudget rate.Sometimes
@@ -92,7 +93,7 @@ func NewRunner(cfg RunnerConfig) (*Runner, error) {
 
 // Start begins to run approved calls through chain, which must have the runner's stage.
 func (r *Runner) Start(chain *middleware.Chain) {
-	r.chain = chain
+	r.chain, r.started = chain, time.Now()
 	r.work.Go(func() { r.every(r.runApproved) })
 	r.work.Go(func() { r.every(r.tidy) })
 	if r.cfg.Notify != nil {
@@ -219,7 +220,7 @@ func (r *Runner) overdue(ctx context.Context, record Record) error {
 
 // giveUp ends a request outside the chain, and completes its story in the audit trail.
 func (r *Runner) giveUp(ctx context.Context, record Record, status Status, why *middleware.Denial) error {
-	err := r.store.update(ctx, record.ended(status, middleware.Call{}.Redactor().Text(why.Message)))
+	err := r.store.update(ctx, record.ended(status, why.Message))
 	if errors.Is(err, ErrChanged) {
 		return nil
 	}

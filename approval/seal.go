@@ -27,6 +27,8 @@ type heldCall struct {
 	// Masked is made when the call is held, since an approver's process has no policy.
 	// It is absent if nothing was masked.
 	Masked []byte `json:"masked,omitempty"`
+	// Secrets are the values of its sensitive fields, to be masked in whatever quotes them.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
 // What a sealed value is, so that one cannot be passed off as the other.

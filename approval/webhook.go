@@ -76,11 +76,9 @@ func (w *webhook) post(ctx context.Context, r Request) error {
 	req.Header.Set("Content-Type", "application/json")
 	if w.key != nil {
 		timestamp := strconv.FormatInt(time.Now().Unix(), 10)
-		mac := hmac.New(sha256.New, w.key)
-		fmt.Fprintf(mac, "%s.%s.%s", r.ID, timestamp, body)
 		req.Header.Set("Webhook-Id", r.ID)
 		req.Header.Set("Webhook-Timestamp", timestamp)
-		req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+		req.Header.Set("Webhook-Signature", signature(w.key, r.ID, timestamp, body))
 	}
 	resp, err := w.client.Do(req)
 	if err != nil {
@@ -99,6 +97,12 @@ func (w *webhook) post(ctx context.Context, r Request) error {
 		return errors.Join(err, backoff.RetryAfter(min(seconds, 60)))
 	}
 	return err
+}
+
+func signature(key []byte, id, timestamp string, body []byte) string {
+	mac := hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
 func withoutURL(err error) error {
