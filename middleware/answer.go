@@ -13,6 +13,12 @@ import (
 func (f *flight) answer(ctx context.Context, result mcp.Result, err error) (mcp.Result, error) {
 	denial, denied := errors.AsType[*Denial](err)
 	if !denied {
+		// Some clients throw on "content":null, which is what a stage's bare result would be.
+		if tool, ok := result.(*mcp.CallToolResult); ok && tool.Content == nil {
+			own := *tool
+			own.Content = []mcp.Content{}
+			return &own, nil
+		}
 		return result, err
 	}
 	call := f.call
@@ -30,7 +36,7 @@ func (f *flight) answer(ctx context.Context, result mcp.Result, err error) (mcp.
 	}
 	switch {
 	case hidden:
-		return nil, notFound(call.Kind, call.Name)
+		return nil, notFound(call.Kind, f.maskedName())
 	case errors.Is(denial, errBadState):
 		// The protocol asks for this code, and the fault is the client's, not the model's.
 		refusal := denial.RPCError()
@@ -40,6 +46,11 @@ func (f *flight) answer(ctx context.Context, result mcp.Result, err error) (mcp.
 		return denial.markResult(mcp.CallToolResult{}), nil
 	}
 	return nil, denial.RPCError()
+}
+
+// maskedName leaves the target's rule out of it, or the masks would show that there is one.
+func (f *flight) maskedName() string {
+	return Call{Caller: f.call.Caller, redactor: f.Redactor}.Redactor().SecretsOnly().Text(f.call.Name)
 }
 
 func (f *flight) reshape(ctx context.Context, call Call, denial *Denial) (_ *mcp.CallToolResult, err error) {

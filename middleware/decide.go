@@ -22,7 +22,7 @@ func (f *flight) decide(ctx context.Context) error {
 	}
 	for i := range f.Stages {
 		if stage := &f.Stages[i]; stage.Check != nil {
-			if err := f.note(stage.Name, stage.Check(ctx, f.call)); err != nil {
+			if err := f.note(stage.Name, f.overlook(&f.call, stage.Policy, stage.Check(ctx, f.call))); err != nil {
 				return err
 			}
 		}
@@ -58,16 +58,16 @@ func (f *flight) visible(ctx context.Context, t *target, call *Call) error {
 		if stage.Visible == nil {
 			continue
 		}
-		if err := stage.Visible(ctx, *call); err != nil {
-			// A permission would not help with something that is blocked for everyone.
-			if code := AsDenial(err).Code; t.blocked != nil && (code == CodeForbidden || code == CodeOutOfScope) {
-				break
-			}
-			return f.note(stage.Name, err)
+		check, byPolicy, err := stage.Name, stage.Policy, stage.Visible(ctx, *call)
+		// A permission would not help with something that is blocked for everyone.
+		if denial := AsDenial(err); denial != nil && t.blocked != nil && (denial.Code == CodeForbidden || denial.Code == CodeOutOfScope) {
+			check, byPolicy, err = "gate", byPolicy && t.shutByPolicy(), t.blocked
 		}
-		_ = f.note(stage.Name, nil)
+		if err := f.note(check, f.overlook(call, byPolicy, err)); err != nil {
+			return err
+		}
 	}
-	return f.note("gate", t.blocked)
+	return f.note("gate", f.overlook(call, t.shutByPolicy(), t.blocked))
 }
 
 // note turns a check's answer into nil or a denial, and keeps it for Explain.
@@ -115,6 +115,10 @@ func (f *flight) prepareArguments(ctx context.Context) error {
 
 func (f *flight) inject(args *toolargs.Object, inURI bool) error {
 	for _, name := range f.target.dropped {
+		// A custom method's params cannot be rewritten, nor can the argument being completed.
+		if args.Has(name) && (f.target.kind == KindMethod || f.completing() == name) {
+			return f.invalid(errors.New(name + " is not the caller's to give"))
+		}
 		args.Delete(name)
 	}
 	for _, field := range f.target.injected {
@@ -157,11 +161,16 @@ func (f *flight) applyConditions(args *toolargs.Object) error {
 	if f.call.Method != methodComplete {
 		for _, condition := range t.require {
 			if err := condition.Check(args); err != nil {
-				return Deny(CodeInvalidArguments, "This server's policy does not allow %s with these arguments: %v.", t.name, err)
+				unmet := Deny(CodeInvalidArguments, "This server's policy does not allow %s with these arguments: %v.", t.name, err)
+				if err := f.overlook(&f.call, true, unmet); err != nil {
+					return err
+				}
 			}
 		}
 	}
-	f.call.Gate = t.rule.Gate
+	if f.call.Gate = t.rule.Gate; t.blocked != nil {
+		f.call.Gate = Allow // Only shadow mode gets this far.
+	}
 	for _, condition := range t.approveUnless {
 		if condition.Check(args) != nil {
 			f.call.Gate = Approve

@@ -21,7 +21,7 @@ type flight struct {
 	*setup
 	req mcp.Request
 
-	// call is what hooks and the handler are shown. It does not change once a Wrap hook has begun.
+	// call is what hooks and the handler are shown. It does not change once the handler has begun.
 	call   Call
 	target *target
 	round  round
@@ -193,7 +193,12 @@ func (f *flight) logCause(ctx context.Context, denial *Denial) {
 	if denial == nil || denial.Cause == nil || denial.Code != CodeUnavailable && denial.Code != CodeInternal || !f.chain.logBudget.Allow() {
 		return
 	}
+	defer survive()
 	f.Logger.ErrorContext(ctx, "mcpsafe: request failed",
 		"code", string(denial.Code), "call", f.call.ID, "target", f.call.Target,
 		"cause", f.call.EchoRedactor().Text(denial.Cause.Error()))
 }
+
+// survive, when deferred, gives up a log line rather than the process: a
+// log handler that panics leaves no safe way to say so.
+func survive() { _ = recover() }

@@ -31,8 +31,9 @@ func (f *flight) mask(ctx context.Context, result mcp.Result, failure error) (_ 
 	var m masker
 	switch {
 	case failure != nil:
-		if denial, ok := errors.AsType[*Denial](failure); ok {
-			failure = AsDenial(failure)
+		if _, ok := errors.AsType[*Denial](failure); ok {
+			denial := AsDenial(failure)
+			failure = denial
 			f.logCause(ctx, denial)
 		}
 		m.redactor = f.call.EchoRedactor()

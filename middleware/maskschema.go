@@ -25,9 +25,18 @@ func loosen(node any, redactor *redact.Redactor) {
 		}
 	}
 	schema, _ := node.(map[string]any)
+	// Loosened branches can overlap, and a value that matches two fails oneOf.
+	if branches, ok := schema["oneOf"]; ok {
+		all, _ := schema["allOf"].([]any)
+		schema["allOf"] = append(all, map[string]any{"anyOf": branches})
+		delete(schema, "oneOf")
+	}
 	for keyword, value := range schema {
 		switch keyword {
-		case "format", "pattern", "minLength", "maxLength", "uniqueItems":
+		case "format", "pattern", "minLength", "maxLength", "uniqueItems", "propertyNames",
+			// A mask can change which way these go.
+			"not", "if", "then", "else", "contains", "minContains", "maxContains",
+			"dependencies", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems":
 			delete(schema, keyword)
 		case "properties", "patternProperties", "$defs", "definitions":
 			members, _ := value.(map[string]any)
@@ -36,19 +45,25 @@ func loosen(node any, redactor *redact.Redactor) {
 					members[name] = map[string]any{"description": "Its value is masked as " + redact.Mask + "."}
 				}
 				loosen(member, redactor)
+				if keyword == "patternProperties" {
+					members[name] = orMask(member)
+				}
 			}
 		case "additionalProperties":
-			// Any of a map's keys may be one whose value is masked.
-			if member, ok := value.(map[string]any); ok && member["type"] != "string" {
-				loosen(member, redactor)
-				schema[keyword] = map[string]any{"anyOf": []any{member, map[string]any{"type": "string"}}}
-			} else {
-				loosen(value, redactor)
-			}
-		case "items", "prefixItems", "allOf", "anyOf", "oneOf", "then", "else":
+			loosen(value, redactor)
+			schema[keyword] = orMask(value)
+		case "items", "prefixItems", "additionalItems", "allOf", "anyOf":
 			loosen(value, redactor)
 		}
 	}
+}
+
+// orMask is for a map's values: any of its keys may be one whose value is masked.
+func orMask(schema any) any {
+	if _, ok := schema.(map[string]any); !ok {
+		return schema
+	}
+	return map[string]any{"anyOf": []any{schema, map[string]any{"type": "string"}}}
 }
 
 func masksField(redactor *redact.Redactor, name string) bool {

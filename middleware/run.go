@@ -37,7 +37,7 @@ func (f *flight) run(ctx context.Context) (mcp.Result, error) {
 	}
 	f.call.asker = f
 	result, err := f.wrap(ctx, 0)
-	return f.closeRound(result, err)
+	return f.closeRound(private(result), err)
 }
 
 func (f *flight) account() account { return account{f.call.Caller.Tenant, f.call.Caller.User} }
@@ -65,11 +65,15 @@ func (f *flight) wrap(ctx context.Context, from int) (_ mcp.Result, err error) {
 		return f.handle(ctx)
 	}
 	defer Recover(&err)
-	var inner atomic.Pointer[error]
+	var inner struct {
+		entered atomic.Bool
+		failure atomic.Pointer[error]
+	}
 	result, err := f.Stages[from].Wrap(ctx, f.call, func(ctx context.Context) (mcp.Result, error) {
+		inner.entered.Store(true)
 		result, err := f.wrap(ctx, from+1)
 		if err != nil {
-			inner.Store(new(err))
+			inner.failure.Store(new(err))
 		}
 		return result, err
 	})
@@ -79,9 +83,12 @@ func (f *flight) wrap(ctx context.Context, from int) (_ mcp.Result, err error) {
 		}
 		return result, nil
 	}
+	if !inner.entered.Load() && f.overlook(&f.call, f.Stages[from].Policy, err) == nil {
+		return f.wrap(ctx, from+1)
+	}
 	// The handler's errors and the stages' questions pass; a stage's own errors refuse.
 	_, asking := errors.AsType[*question](err)
-	if passed := inner.Load(); asking || passed != nil && errors.Is(err, *passed) {
+	if passed := inner.failure.Load(); asking || passed != nil && errors.Is(err, *passed) {
 		return nil, err
 	}
 	return nil, withheld(err, f.ran.Load())
@@ -181,7 +188,7 @@ func (f *flight) settle(ctx context.Context, outcome handled, stopped error) (mc
 	tool, _ := outcome.result.(*mcp.CallToolResult)
 	if failure == nil {
 		if tool == nil || !tool.IsError {
-			return private(outcome.result), nil
+			return outcome.result, nil
 		}
 		failure = tool.GetError()
 	}

@@ -20,10 +20,15 @@ const (
 // made them, so each update is checked again before it is sent.
 type subscriber struct {
 	mu   sync.Mutex
-	uris map[string]bool
+	held map[subscription]bool
 	// The session's latest request speaks for it, so that a refreshed token takes over.
 	ctx   context.Context
 	extra *mcp.RequestExtra
+}
+
+type subscription struct {
+	uri    string
+	stream *flight // nil for resources/subscribe
 }
 
 func (c *Chain) noteRequest(ctx context.Context, req mcp.Request) {
@@ -35,10 +40,10 @@ func (c *Chain) noteRequest(ctx context.Context, req mcp.Request) {
 	}
 }
 
-func (f *flight) addSubscription(ctx context.Context) error {
+func (f *flight) addSubscription(ctx context.Context, wanted subscription) error {
 	session := f.session()
 	known, existed := f.chain.subscribers.LoadOrStore(session, &subscriber{
-		uris: map[string]bool{}, ctx: context.WithoutCancel(ctx), extra: f.req.GetExtra(),
+		held: map[subscription]bool{}, ctx: context.WithoutCancel(ctx), extra: f.req.GetExtra(),
 	})
 	if !existed {
 		go func() {
@@ -49,25 +54,32 @@ func (f *flight) addSubscription(ctx context.Context) error {
 	s := known.(*subscriber)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.uris[f.call.Name] && len(s.uris) >= maxSubscriptions {
+	if !s.held[wanted] && len(s.held) >= maxSubscriptions {
 		return Deny(CodeRateLimited, "This connection has subscribed to %d resources, which is the limit. Unsubscribe from some, or reconnect.", maxSubscriptions)
 	}
-	s.uris[f.call.Name] = true
+	s.held[wanted] = true
 	return nil
 }
 
+func (f *flight) dropSubscription(ended subscription) {
+	if known, ok := f.chain.subscribers.Load(f.session()); ok {
+		s := known.(*subscriber)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.held, ended)
+	}
+}
+
 func (f *flight) changeSubscription(ctx context.Context) (mcp.Result, error) {
-	if f.call.Method == methodSubscribe {
-		if err := f.addSubscription(ctx); err != nil {
+	changed, adding := subscription{uri: f.call.Name}, f.call.Method == methodSubscribe
+	if adding {
+		if err := f.addSubscription(ctx, changed); err != nil {
 			return nil, err
 		}
 	}
 	result, err := f.chain.inner(ctx, f.call.Method, f.req)
-	if known, ok := f.chain.subscribers.Load(f.session()); ok && err == nil && f.call.Method == methodUnsubscribe {
-		s := known.(*subscriber)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.uris, f.call.Name)
+	if adding && err != nil || !adding && err == nil {
+		f.dropSubscription(changed)
 	}
 	return result, err
 }
@@ -128,6 +140,7 @@ func (f *flight) listen(ctx, checking context.Context) (mcp.Result, error) {
 		}
 		// The SDK subscribes to these without a request that middleware would see.
 		for _, uri := range wanted.ResourceSubscriptions {
+			defer f.dropSubscription(subscription{uri, f})
 			if err := f.subscribeWithin(ctx, checking, req, uri); err != nil {
 				f.quiet = true
 				return nil, err
@@ -149,7 +162,7 @@ func (f *flight) subscribeWithin(ctx, checking context.Context, req *mcp.Subscri
 	part, ctx := f.chain.newFlight(ctx, methodListen, &mcp.SubscribeRequest{Session: req.Session, Extra: req.Extra, Params: &mcp.SubscribeParams{URI: uri}})
 	part.call.Caller, part.call.Origin, part.call.Kind, part.call.Name = f.call.Caller, f.call.Origin, KindResource, uri
 	part.invoke = func(ctx context.Context) (mcp.Result, error) {
-		return &mcp.SubscriptionsListenResult{}, part.addSubscription(ctx)
+		return &mcp.SubscriptionsListenResult{}, part.addSubscription(ctx, subscription{uri, f})
 	}
 	result, err := part.decideAndRun(ctx, checking)
 	result, err = part.finish(ctx, result, err)

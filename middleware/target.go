@@ -2,11 +2,10 @@ package middleware
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpsafe/mcpsafe/internal/toolargs"
+	"github.com/mcpsafe/mcpsafe/internal/tooldef"
 	"github.com/mcpsafe/mcpsafe/redact"
 )
 
@@ -35,7 +35,9 @@ type target struct {
 
 	schema   *toolargs.Schema // nil for a method
 	template *uritemplate.Template
-	digest   string
+	// decoded matches the template's URIs once their escapes are undone.
+	decoded *regexp.Regexp
+	digest  string
 
 	injected               []injection
 	dropped, policyFields  []string
@@ -52,11 +54,13 @@ type injection struct {
 func (t *target) ready() *target {
 	t.once.Do(func() {
 		t.redactor = t.setup.Redactor
-		if t.problem = t.compile(); t.problem != nil {
+		t.problem = t.compile()
+		t.blocked = t.whyBlocked()
+		if t.problem != nil {
+			defer survive()
 			t.setup.Logger.Warn("mcpsafe: blocked until its rule or definition is mended",
 				string(t.kind), t.name, "cause", t.redactor.Text(fmt.Sprint(causeOf(t.problem))))
 		}
-		t.blocked = t.whyBlocked()
 	})
 	return t
 }
@@ -95,6 +99,9 @@ func (t *target) compile() (err error) {
 		t.class = Classify(def.Name, def.Annotations)
 	case *mcp.ResourceTemplate:
 		if t.template, err = uritemplate.New(def.URITemplate); err != nil {
+			return err
+		}
+		if t.decoded, err = decodedPattern(def.URITemplate); err != nil {
 			return err
 		}
 	case nil:
@@ -233,27 +240,11 @@ func (t *target) compileTool(tool *mcp.Tool) (err error) {
 			}
 		}
 	}
-	t.digest, err = digestOf(tool)
+	definition, err := tooldef.Of(tool)
+	if err == nil {
+		t.digest = tooldef.Digest(definition)
+	}
 	return err
-}
-
-// digestOf covers all that a model or an approver reads, whatever the order of its keys.
-func digestOf(tool *mcp.Tool) (string, error) {
-	read := *tool
-	read.Meta, read.Icons = nil, nil
-	text, err := json.Marshal(&read)
-	if err != nil {
-		return "", err
-	}
-	generic, err := decodeExact(text)
-	if err != nil {
-		return "", err
-	}
-	if text, err = json.Marshal(generic); err != nil {
-		return "", err
-	}
-	digest := sha256.Sum256(text)
-	return hex.EncodeToString(digest[:]), nil
 }
 
 func decodeExact(text []byte) (value any, err error) {

@@ -54,6 +54,9 @@ func (t *target) variables(uri string) map[string]string {
 		return variables
 	}
 	match := t.template.Match(uri)
+	if match == nil {
+		match = t.template.Match(inOrder(uri, t.template.Varnames()))
+	}
 	if match == nil && uri != t.name {
 		return nil
 	}
@@ -61,6 +64,21 @@ func (t *target) variables(uri string) map[string]string {
 		variables[name] = strings.Join(value.V, ",")
 	}
 	return variables
+}
+
+// inOrder sorts uri's query as the template has it. The SDK dispatches a query in any order.
+func inOrder(uri string, names []string) string {
+	path, query, ok := strings.Cut(uri, "?")
+	if !ok || strings.Contains(uri, "#") {
+		return uri
+	}
+	place := func(pair string) int {
+		name, _, _ := strings.Cut(pair, "=")
+		return slices.Index(names, name)
+	}
+	pairs := strings.Split(query, "&")
+	slices.SortStableFunc(pairs, func(a, b string) int { return place(a) - place(b) })
+	return path + "?" + strings.Join(pairs, "&")
 }
 
 // checkURI refuses a URI that a handler could read as another one than the rule was chosen for.
@@ -81,11 +99,8 @@ func (f *flight) checkURI(ctx context.Context) error {
 	if fault == "" {
 		fault = t.faultInVariables(uri)
 	}
-	if fault == "" {
-		rival := templates.firstMatch(plain)
-		if resources.unescaped[plain] || rival != nil && rival.name < t.name {
-			fault = "an escape that is not needed"
-		}
+	if fault == "" && (resources.unescaped[plain] || plain != uri && templates.claimedBefore(t, uri, plain)) {
+		fault = "an escape that is not needed"
 	}
 	if fault != "" {
 		return Deny(CodeInvalidArguments, "The URI was refused because it has %s. Write it plainly, in the form %s.", fault, t.name)
@@ -93,8 +108,56 @@ func (f *flight) checkURI(ctx context.Context) error {
 	return nil
 }
 
+// claimedBefore reports whether a template that is tried before t would have
+// taken uri, had its escapes been written differently.
+func (s *snapshot) claimedBefore(t *target, uri, plain string) bool {
+	// An escaped ? or # may be meant as a delimiter, or as part of a value.
+	asValues, _ := url.PathUnescape(hideDelimiters.Replace(uri))
+	return slices.ContainsFunc(s.targets, func(rival *target) bool {
+		return rival.name < t.name && rival.ready().decoded != nil && (rival.decoded.MatchString(plain) || rival.decoded.MatchString(asValues))
+	})
+}
+
+// decodedPattern is needed because a template's own pattern matches only escaped text.
+func decodedPattern(template string) (*regexp.Regexp, error) {
+	var pattern strings.Builder
+	for rest := template; rest != ""; {
+		var literal, expression string
+		literal, rest, _ = strings.Cut(rest, "{")
+		expression, rest, _ = strings.Cut(rest, "}")
+		plain, err := url.PathUnescape(literal)
+		if err != nil {
+			return nil, err
+		}
+		pattern.WriteString(regexp.QuoteMeta(strings.ToValidUTF8(plain, "\uFFFD")) + decodedExpression(expression))
+	}
+	return regexp.Compile("^" + pattern.String() + "$")
+}
+
+func decodedExpression(expression string) string {
+	if expression == "" {
+		return ""
+	}
+	const part = `[^/?#]*`
+	switch operator := expression[:1]; operator {
+	case "+":
+		return ".*"
+	case "#", "?", "&":
+		return "(?:[" + operator + "].*)?"
+	case ".", ";":
+		return "(?:[" + operator + "]" + part + ")?"
+	case "/":
+		if strings.Contains(expression, "*") {
+			return "(?:/" + part + ")*"
+		}
+		return strings.Repeat("(?:/"+part+")?", strings.Count(expression, ",")+1)
+	}
+	return part
+}
+
 var (
-	escapePattern = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+	hideDelimiters = strings.NewReplacer("%3F", "_", "%3f", "_", "%23", "_")
+	escapePattern  = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 	// A variable that is not in a query, fragment or other optional part.
 	plainVariable = regexp.MustCompile(`\{\+?([A-Za-z0-9_][A-Za-z0-9_.]*)\}`)
 )

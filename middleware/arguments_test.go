@@ -1,0 +1,168 @@
+package middleware_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+func TestTheHandlerGetsTheBytesThatWereChecked(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig) {
+		r.addTool("get", `"n":{"type":"integer"},"force":{"type":"boolean","default":true}`)
+		c := r.start(stage{Check: func(_ context.Context, c call) error {
+			r.noteRun(string(c.Arguments))
+			return nil
+		}})
+		for sent, want := range map[string]string{
+			``: `{"force":true}`, `null`: `{"force":true}`, `{"force":false}`: `{"force":false}`,
+			`{"n":9007199254740993}`: `{"n":9007199254740993,"force":true}`,
+		} {
+			wantCode(t, c.Call("get", sent), "")
+			r.wantRuns(want, want)
+		}
+	})
+}
+
+func TestArgumentsThatDecodersDisagreeOnAreRefused(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig) {
+		r.addTool("get", `"projectId":{"type":"string"},"task":{"type":"string"},"id":{"type":"string","format":"uuid"}`)
+		c := r.startWith(middleware.ChainConfig{Caps: middleware.Caps{ArgumentBytes: 100, ArgumentDepth: 3}})
+		for _, sent := range []string{
+			`{"projectId":"a","projectId":"b"}`, `{"projectId":"a","projectid":"b"}`, `{"ProjectID":"b"}`, `{"task":"a","ta\u017f\u212a":"b"}`,
+			`{"projectId":"b","projectId":null}`, `{"o":{"a":1},"o":{"b":2}}`, `{"task":"\ud800"}`, "{\"task\":\"\xff\"}", `[]`, `"text"`,
+			`{"task":1}`, `{"id":"junk"}`, `{"a":[[[[1]]]]}`, `{"task":"` + strings.Repeat("a", 100) + `"}`,
+		} {
+			if reply := c.Call("get", sent); reply.Code() != string(middleware.CodeInvalidArguments) {
+				t.Errorf("%s: %v", sent, reply)
+			}
+		}
+		r.wantRuns()
+	})
+}
+
+func TestInjectionReachesEveryKindOfTarget(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig) {
+		r.addTool("get", `"org":{"type":"string"}`)
+		r.addPrompt("get", "org", "id")
+		r.addResources("x://d/{org}/{id}")
+		r.rules["get"] = allowed(rule{
+			Inject:       map[string]middleware.Identity{"org": middleware.InjectTenant},
+			InjectOrDrop: map[string]middleware.Identity{"owner": middleware.InjectUser},
+		})
+		r.rules["x://d/{org}/{id}"] = r.rules["get"]
+		c := r.start()
+
+		c.Call("get", `{"org":"other","owner":"bob"}`)
+		getPrompt(c, "get", object{"org": "other", "owner": "bob"})
+		read(c, "x://d/acme/1")
+		complete(c, "get", "id", "", object{"org": "other", "owner": "bob"})
+		complete(c, "x://d/{org}/{id}", "id", "", nil)
+		r.wantRuns(`{"org":"acme"}`, `{"org":"acme"}`, `x://d/{org}/{id} {"id":"1","org":"acme"}`, `{"arguments":{"org":"acme"}}`, `{"arguments":{"org":"acme"}}`)
+
+		wantCode(t, c.Call("get", `{"Owner":"bob"}`), middleware.CodeInvalidArguments)
+		wantCode(t, getPrompt(c, "get", object{"ORG": "other"}), middleware.CodeInvalidArguments)
+		wantCode(t, read(c, "x://d/other/1"), middleware.CodeOutOfScope)
+		wantCode(t, complete(c, "get", "org", "oth", nil), middleware.CodeOutOfScope)
+		wantCode(t, complete(c, "get", "owner", "bob", nil), middleware.CodeInvalidArguments)
+		r.wantRuns()
+	})
+}
+
+func TestAnOmittedScopeIsSuppliedWhereItCanBeWritten(t *testing.T) {
+	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+		r.addTool("get", `"p":{}`)
+		r.addTool("via", `"p":{}`)
+		r.addPrompt("get", "p", "id")
+		r.addResources("x://d{?p}")
+		r.rules["get"] = allowed(rule{Scopes: []middleware.ScopeSource{{Kind: "project", Argument: "p"}}})
+		r.rules["via"] = allowed(rule{Scopes: []middleware.ScopeSource{{Kind: "project", Argument: "p", Via: "note"}}})
+		r.rules["x://d{?p}"] = r.rules["get"]
+		c := r.start(stage{Supply: func(context.Context, call, middleware.ScopeSource) string { return "apollo" }})
+
+		c.Call("get", `{}`)
+		c.Call("get", `{"p":null}`)
+		getPrompt(c, "get", nil)
+		complete(c, "get", "id", "", nil)
+		r.wantRuns(`{"p":"apollo"}`, `{"p":"apollo"}`, `{"p":"apollo"}`, `{"arguments":{"p":"apollo"}}`)
+
+		c.Call("get", `{"p":"gemini"}`)
+		c.Call("via", `{}`)
+		read(c, "x://d")
+		wantCode(t, c.Call("get", `{"p":["apollo"]}`), middleware.CodeInvalidArguments)
+		r.wantRuns(`{"p":"gemini"}`, `{}`, `x://d{?p} {}`)
+	})
+}
+
+func onlyGBP(field string) []map[string]any {
+	return []map[string]any{{"properties": object{field: object{"enum": []any{"GBP"}}}}}
+}
+
+func TestConditionsSeeDefaultsAndFailClosed(t *testing.T) {
+	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+		r.addTool("pay", `"c":{"type":"string","default":"USD"}`)
+		r.addPrompt("pay", "c")
+		r.addResources("x://d/{c}")
+		r.rules["pay"] = allowed(rule{Require: onlyGBP("c")})
+		r.rules["x://d/{c}"] = r.rules["pay"]
+		c := r.start()
+		for value, code := range map[string]middleware.Code{"GBP": "", "USD": middleware.CodeInvalidArguments} {
+			wantCode(t, c.Call("pay", `{"c":"`+value+`"}`), code)
+			wantCode(t, getPrompt(c, "pay", object{"c": value}), code)
+			wantCode(t, read(c, "x://d/"+value), code)
+		}
+		wantCode(t, c.Call("pay", ""), middleware.CodeInvalidArguments)
+		wantCode(t, getPrompt(c, "pay", nil), middleware.CodeInvalidArguments)
+		wantCode(t, complete(c, "pay", "c", "G", nil), "")
+	})
+}
+
+func TestAGateThatNoStageHoldsBlocks(t *testing.T) {
+	for _, holds := range []bool{false, true} {
+		inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+			r.addEveryKind("gated")
+			r.addTool("pay", `"c":{"type":"string"}`)
+			r.addPrompt("pay", "c")
+			r.rules["gated"] = rule{Class: middleware.Read, Gate: middleware.Approve}
+			r.rules["pay"] = allowed(rule{ApproveUnless: onlyGBP("c")})
+			c := r.start(stage{Holds: holds, Wrap: func(ctx context.Context, c call, next middleware.Handler) (mcp.Result, error) {
+				if holds && c.Gate == middleware.Approve {
+					return nil, middleware.Deny(middleware.CodeApprovalRequired, "Held.")
+				}
+				return next(ctx)
+			}})
+			want := map[bool]middleware.Code{false: middleware.CodeBlocked, true: middleware.CodeApprovalRequired}[holds]
+			wantCode(t, c.Call("gated", ""), want)
+			wantCode(t, c.Call("pay", `{"c":"USD"}`), want)
+			wantCode(t, getPrompt(c, "gated", nil), middleware.CodeBlocked)
+			wantCode(t, getPrompt(c, "pay", object{"c": "USD"}), middleware.CodeBlocked)
+			wantCode(t, c.Call("pay", `{"c":"GBP"}`), "")
+			r.wantRuns(`{"c":"GBP"}`)
+		})
+	}
+}
+
+func TestARuleThatDoesNotFitBlocksItsTarget(t *testing.T) {
+	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+		r.rules = map[string]rule{
+			"inject":   allowed(rule{Inject: map[string]middleware.Identity{"absent": middleware.InjectUser}}),
+			"identity": allowed(rule{Inject: map[string]middleware.Identity{"c": "role"}}),
+			"scope":    allowed(rule{Scopes: []middleware.ScopeSource{{Kind: "project", Argument: "absent"}}}),
+			"require":  allowed(rule{Require: onlyGBP("absent")}),
+			"class":    {Gate: middleware.Allow},
+			"gate":     {Class: middleware.Read, Gate: "open"},
+		}
+		c := r.start()
+		for name := range r.rules {
+			r.addTool(name, `"c":{"type":"string"}`)
+			wantCode(t, c.Call(name, `{"absent":"GBP"}`), middleware.CodeBlocked)
+		}
+		if listed := c.Request("tools/list", nil).Each("tools", "name"); listed != nil || strings.Count(r.logged(), "until its rule") != 4 {
+			t.Errorf("listed %q and logged %s", listed, r.logged())
+		}
+	})
+}
