@@ -119,7 +119,11 @@ func (g *Guard) chainConfig(e *enforced) middleware.ChainConfig {
 			if e.canHold() && kind == middleware.KindTool && name == approval.ToolName {
 				return approval.ToolRule(), nil
 			}
-			return e.book.rule(kind, name, class)
+			rule, err := e.book.rule(kind, name, class)
+			if err == nil && g.cfg.UnsafeShadow && rule.Gate == middleware.Block && e.book.wouldHold(kind, name, class) {
+				err = errors.New("shadow mode does not lift a block that stands on top of a confirm or approve gate")
+			}
+			return rule, err
 		},
 	}
 	if store := g.cfg.Approvals; store != nil {

@@ -178,6 +178,13 @@ func (b *rulebook) rule(kind middleware.Kind, name string, class middleware.Clas
 	return middleware.Rule{}, report.err()
 }
 
+// wouldHold reports whether a target's class or any of its rules has a gate that holds, overridden or not.
+func (b *rulebook) wouldHold(kind middleware.Kind, name string, class middleware.Class) bool {
+	m := b.merge(kind, name, class)
+	ofClass, _ := m.classRule()
+	return gateHolds(ofClass.Gate) || slices.ContainsFunc(m.matched, func(r *namedRule) bool { return gateHolds(r.Gate) })
+}
+
 // sources says where each key of a target's rule was set, such as
 // `policy.yaml:12 (tools."debug_*")`. Several places are joined by commas; a default is absent.
 func (b *rulebook) sources(kind middleware.Kind, name string, class middleware.Class) map[string]string {

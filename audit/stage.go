@@ -48,6 +48,10 @@ func (r *Recorder) done(_ context.Context, call middleware.Call, result mcp.Resu
 		return nil
 	}
 
+	if call.Shadowed != nil && !call.Continued {
+		r.recordShadowed(&call)
+	}
+
 	patience, withhold := roomWait, true
 	switch {
 	case call.Ran && !isRead(&call):
@@ -71,6 +75,16 @@ func (r *Recorder) done(_ context.Context, call middleware.Call, result mcp.Resu
 		return unavailable("The server cannot write its audit trail at the moment, so it withheld the result. Try again shortly.", err)
 	}
 	return nil
+}
+
+// recordShadowed adds the entry that the call would have had if shadow mode had enforced its denial.
+func (r *Recorder) recordShadowed(call *middleware.Call) {
+	denial := *call.Shadowed
+	denial.Message = "Not enforced (shadow mode): " + denial.Message
+	e := r.describe(call, middleware.OutcomeDenied, denial.Code, nil, &denial)
+	if err := r.enqueue(&e, nil, refusalRoomWait); err != nil && !r.folds.add(foldOf(call, e.Outcome, e.Code, foldedFull), 1) {
+		logLost(r.log, &e, err)
+	}
 }
 
 func isRead(call *middleware.Call) bool {

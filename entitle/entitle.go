@@ -64,7 +64,7 @@ func Stage(source Source) middleware.Stage {
 		}
 		return errNotEntitled
 	}
-	return middleware.Stage{Name: "entitlement", Visible: visible}
+	return middleware.Stage{Name: "entitlement", Policy: true, Visible: visible}
 }
 
 var errNotEntitled = middleware.Deny(middleware.CodeNotEntitled, "The tenant does not have this module.")

@@ -48,6 +48,8 @@ type Config struct {
 
 // Stage charges each call once, against all its limits at once. A denial gives the true wait.
 // If the limiter fails or takes over five seconds, the call is refused.
+//
+// Later rounds and replays are free, so place it before any stage that asks or holds.
 func Stage(cfg Config) middleware.Stage {
 	if cfg.Limiter == nil {
 		cfg.Limiter = new(Memory)
@@ -60,7 +62,7 @@ func Stage(cfg Config) middleware.Stage {
 		}
 		return next(ctx)
 	}
-	return middleware.Stage{Name: "rate limit", Wrap: wrap}
+	return middleware.Stage{Name: "rate limit", Policy: true, Wrap: wrap}
 }
 
 func (cfg Config) charge(ctx context.Context, call *middleware.Call) (err error) {
@@ -100,8 +102,8 @@ func (cfg Config) charge(ctx context.Context, call *middleware.Call) (err error)
 }
 
 func (cfg Config) window(call *middleware.Call, limit middleware.Limit) (Window, error) {
-	if limit.Rate.Calls < 1 || limit.Rate.Period <= 0 {
-		return Window{}, fmt.Errorf("the limit %+v needs at least one call and a period", limit)
+	if err := checkRate(limit.Rate); err != nil {
+		return Window{}, err
 	}
 	w := Window{Server: cfg.Server, Rate: limit.Rate}
 	if limit.Group != "" {
@@ -121,6 +123,13 @@ func (cfg Config) window(call *middleware.Call, limit middleware.Limit) (Window,
 		return Window{}, fmt.Errorf("a limit cannot be per %q: use key, user, tenant or server", limit.Per)
 	}
 	return w, nil
+}
+
+func checkRate(rate middleware.Rate) error {
+	if rate.Calls < 1 || rate.Period <= 0 {
+		return fmt.Errorf("the limit of %v needs at least one call and a period", rate)
+	}
+	return nil
 }
 
 // inWords rounds up, so that whoever waits that long is let in.

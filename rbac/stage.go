@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -45,7 +46,7 @@ func (l Lookups) appendScopes(ctx context.Context, scopes []middleware.Scope, ca
 // caller holds the permission in just one scope of its kind.
 func Stage(roles *Roles, lookups Lookups) middleware.Stage {
 	s := stage{roles, lookups}
-	return middleware.Stage{Name: "permission", Visible: s.visible, Supply: s.supply, Check: s.check}
+	return middleware.Stage{Name: "permission", Policy: true, Visible: s.visible, Supply: s.supply, Check: s.check}
 }
 
 type stage struct {
@@ -123,7 +124,7 @@ func outOfScope(a access, format, target string) error {
 	if more := len(own) - len(names); more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
 	}
-	denial := middleware.Deny(middleware.CodeOutOfScope, format, target, " ("+list+")")
+	denial := middleware.Deny(middleware.CodeOutOfScope, format, target, " ("+cmp.Or(list, "none")+")")
 	denial.Details = map[string]any{"scopes": names}
 	return denial
 }
