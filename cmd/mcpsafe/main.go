@@ -1,4 +1,4 @@
-// Command mcpsafe administers the store of a guarded MCP server. Run it with --help.
+// Command mcpsafe guards an MCP server in any language, and administers its policy and store. Run it with --help.
 //
 // It exits with 0 for success, 1 for a finding or a failure, and 2 for a wrong call.
 package main
@@ -24,12 +24,19 @@ import (
 type commandLine struct {
 	globalFlags
 
-	Keys      keysCommand      `cmd:"" help:"Create, list and revoke API keys."`
-	Modules   modulesCommand   `cmd:"" help:"Grant, revoke and list tenants' modules."`
-	Audit     auditCommand     `cmd:"" help:"Read, verify, erase from and prune the audit trail."`
-	Approvals approvalsCommand `cmd:"" help:"List, show, approve and reject held calls."`
-	Suspend   suspendCommand   `cmd:"" help:"Stop a user, key, tenant or tool, or everything."`
-	Resume    resumeCommand    `cmd:"" help:"Lift a suspension."`
+	Proxy      proxyCommand      `cmd:"" help:"Guard an MCP server, written in any language."`
+	Keys       keysCommand       `cmd:"" help:"Create, list and revoke API keys."`
+	Modules    modulesCommand    `cmd:"" help:"Grant, revoke and list tenants' modules."`
+	Audit      auditCommand      `cmd:"" help:"Read, verify, erase from and prune the audit trail."`
+	Approvals  approvalsCommand  `cmd:"" help:"List, show, approve and reject held calls."`
+	Suspend    suspendCommand    `cmd:"" help:"Stop a user, key, tenant or tool, or everything."`
+	Resume     resumeCommand     `cmd:"" help:"Lift a suspension."`
+	Init       initCommand       `cmd:"" help:"Draft a policy for a server."`
+	Policy     policyCommand     `cmd:"" help:"Check and explain a policy."`
+	Pin        pinCommand        `cmd:"" help:"Pin a server's tool definitions, and see what has changed."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes these commands in a shell."`
+
+	Version kong.VersionFlag `help:"Print the version."`
 }
 
 type globalFlags struct {
@@ -81,8 +88,8 @@ func execute(ctx context.Context, s *session, args []string) error {
 	answered := false // by a flag such as --help
 	parser, err := kong.New(&line,
 		kong.Name("mcpsafe"),
-		kong.Description("Administer the store of a guarded MCP server."),
-		kong.Vars{"defaultStore": defaultStore},
+		kong.Description("Guard an MCP server in any language, work on its policy, and administer its store."),
+		kong.Vars{"defaultStore": defaultStore, "version": version()},
 		kong.Writers(s.stdout, s.stderr),
 		kong.Exit(func(int) { answered = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
@@ -90,6 +97,10 @@ func execute(ctx context.Context, s *session, args []string) error {
 	)
 	if err != nil {
 		return err
+	}
+	if len(args) > 0 && args[0] == completeWord {
+		complete(s.stdout, parser.Model.Node, args[1:])
+		return nil
 	}
 	command, err := parser.Parse(args)
 	if answered {

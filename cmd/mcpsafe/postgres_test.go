@@ -1,0 +1,35 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe/internal/pgtemp"
+	"github.com/mcpsafe/mcpsafe/internal/prereq"
+)
+
+func TestCommandsWorkOnPostgreSQL(t *testing.T) {
+	server, err := pgtemp.Start(t.Context())
+	if errors.Is(err, pgtemp.ErrMissing) {
+		prereq.Missing(t, err.Error())
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { server.Stop() })
+	h := newHarness(t)
+	h.fails(exitUsage, "only a PostgreSQL store", "keys", "list", "--store-schema", "other")
+
+	t.Setenv("MCPSAFE_STORE", server.URL)
+	h.fails(exitFailure, "MCPSAFE_SECRET is not set", "keys", "list")
+	t.Setenv("MCPSAFE_SECRET", strings.Repeat("s", 32))
+	h.fails(exitFailure, "no store", "keys", "list")
+	h.ok("keys", "create", "--user", "ada", "--role", "viewer")
+	h.fails(exitFailure, "no store", "keys", "list", "--store-schema", "other")
+	if keys := jsonLines[struct{ User string }](t, h.ok("keys", "list", "--json").stdout); len(keys) != 1 || keys[0].User != "ada" {
+		t.Errorf("the keys are %+v", keys)
+	}
+	h.ok("audit", "erase", "--user", "ada")
+	h.ok("audit", "verify")
+	h.wantNoStore()
+}
