@@ -99,6 +99,8 @@ type HTTPConfig struct {
 	AllowedOrigins []string
 	// TrustedProxies are the addresses or CIDR ranges whose X-Forwarded-For is believed.
 	TrustedProxies []string
+	// OAuth, unless nil, makes the endpoint an OAuth resource server. Mount [Guard.ServeOAuthMetadata] too.
+	OAuth *OAuthConfig
 
 	// StatelessOnly keeps no sessions, so any replica can answer any request.
 	// Clients older than 2026-07-28 then lose elicitation, sampling and notifications.
@@ -126,6 +128,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("Config.Policy is nil: pass what LoadPolicy returned")
 	case c.Store == nil && (c.Auth == nil || len(c.Audit) == 0):
 		return c, errors.New("Config.Store is nil: pass one such as sqlite.Open returns, or set both Config.Auth and Config.Audit")
+	case c.HTTP.OAuth != nil && c.Auth == nil:
+		return c, errors.New("Config.HTTP.OAuth is set, but nothing would accept its tokens: set Config.Auth, for example from jwtauth.New")
 	}
 	if c.Store != nil {
 		if c.Auth == nil {

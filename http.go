@@ -44,6 +44,10 @@ func newEndpoint(g *Guard) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	resource, err := newProtectedResource(cfg.OAuth)
+	if err != nil {
+		return nil, err
+	}
 	handler := func(stateless bool) http.Handler {
 		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return g.server }, &mcp.StreamableHTTPOptions{
 			Stateless: stateless, SessionTimeout: cfg.SessionTimeout, PropagateRequestCancellation: true,
@@ -51,7 +55,7 @@ func newEndpoint(g *Guard) (*endpoint, error) {
 			DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
 		})
 	}
-	return &endpoint{edge: rules, stateless: handler(true), stateful: handler(false), sessions: newSessionTable(cfg)}, nil
+	return &endpoint{edge: rules, stateless: handler(true), stateful: handler(false), sessions: newSessionTable(cfg), resource: resource}, nil
 }
 
 // ServeHTTP serves Streamable HTTP to clients of every protocol version, at any path.
@@ -213,15 +217,8 @@ var expiryIsChecked = &auth.RequireBearerTokenOptions{AllowMissingExpiration: tr
 func (v *visit) owner() string { return strconv.Quote(v.caller.Tenant) + "/" + v.caller.User }
 
 func (v *visit) refuse(w http.ResponseWriter, status int, refusal error) {
-	denial := v.refused(v.request.Context(), v.caller, refusal)
-	if statusOf(denial.Code) == http.StatusUnauthorized {
-		challenge := `Bearer realm="mcp"`
-		if !errors.Is(refusal, authn.ErrMissing) {
-			challenge += `, error="invalid_token"`
-		}
-		w.Header().Set("WWW-Authenticate", challenge)
-	}
-	writeDenial(w, status, denial)
+	v.guard.web.resource.challenge(w.Header(), refusal)
+	writeDenial(w, status, v.refused(v.request.Context(), v.caller, refusal))
 }
 
 // writeDenial answers with the given status, or for 0 the one that fits the denial.

@@ -62,6 +62,10 @@ type Origin struct {
 	Remote    string // the client's address
 	Session   string // the id of an HTTP session
 	Client    string // the client's name and version, as it declares them
+	Protocol  string // the protocol version, as the client declares it
+
+	// TraceParent and TraceState are the W3C trace context in the request's _meta, unchecked.
+	TraceParent, TraceState string
 }
 
 // Argument returns a top-level argument if it is a string.

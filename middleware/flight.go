@@ -118,6 +118,12 @@ func (f *flight) describe(ctx context.Context) {
 	}
 	session := f.session()
 	origin.Session = session.ID()
+	origin.TraceParent, _ = f.meta()["traceparent"].(string)
+	origin.TraceState, _ = f.meta()["tracestate"].(string)
+	origin.Protocol, _ = f.meta()[mcp.MetaKeyProtocolVersion].(string)
+	if params := session.InitializeParams(); origin.Protocol == "" && params != nil {
+		origin.Protocol = params.ProtocolVersion
+	}
 	// The SDK's own accessor would marshal and parse the same map on every call.
 	var name, version string
 	if info, ok := f.meta()[mcp.MetaKeyClientInfo].(map[string]any); ok {
