@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"context"
+	"math"
 	"net/netip"
 	"time"
 
@@ -67,7 +68,7 @@ func (f *Flood) spend(key fingerprint) error {
 	if bucket.AllowN(now, 1) {
 		return nil
 	}
-	wait := time.Duration((1 - bucket.TokensAt(now)) / float64(bucket.Limit()) * float64(time.Second))
+	wait := time.Duration(math.Ceil((1 - bucket.TokensAt(now)) / float64(bucket.Limit()) * float64(time.Second)))
 	denial := middleware.Deny(middleware.CodeRateLimited, "Too many requests: the limit is %v. Slow down, and try again in %s.", f.rate, inWords(wait))
 	denial.RetryAfter, denial.Cause = wait, middleware.ErrFlood
 	return denial

@@ -58,6 +58,9 @@ type count struct {
 func (m *Memory) Take(_ context.Context, windows []Window) (full int, wait time.Duration, err error) {
 	keys, parts := make([]fingerprint, 0, 4), make([]int, 0, 4)
 	for _, w := range windows {
+		if err := checkRate(w.Rate); err != nil {
+			return 0, 0, err
+		}
 		key := fingerprintOf(w.Server, w.Tenant, w.User, w.Key, w.Name)
 		key[0] += uint64(w.Rate.Period) //nolint:gosec // Only the bits matter.
 		keys, parts = append(keys, key), append(parts, shard.Index(key))

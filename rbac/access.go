@@ -80,7 +80,7 @@ func allOfKind(scopes []middleware.Scope, kind string, covered func(middleware.S
 // ownScopes returns the scopes to which the caller's permission is bound.
 func (a access) ownScopes() []middleware.Scope {
 	var scopes []middleware.Scope
-	if only := a.caller.Only.Scope; only != wholeTenant {
+	if only := a.caller.Only.Scope; only != wholeTenant && slices.ContainsFunc(a.caller.Grants, a.usable) {
 		scopes = append(scopes, only)
 	}
 	if a.tenantWide() {

@@ -57,6 +57,10 @@ func Compile(roles map[string]Role) (*Roles, error) {
 // add compiles the last role of path, which is the line of inheritance that led to it.
 func (r *Roles) add(roles map[string]Role, path []string) error {
 	name := path[len(path)-1]
+	if name == "" {
+		// Every grant of plain permissions would hold it.
+		return &RoleError{name, name, "needs a name"}
+	}
 	if r.held[name] != nil {
 		return nil
 	}
