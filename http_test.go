@@ -180,7 +180,9 @@ func TestBodyThatNeverArrivesDoesNotHoldTheConnection(t *testing.T) {
 			s.protect(siteRoles, mcpsafe.Config{})
 			conn := wiretest.ServeInMemory(t, s.guard).Dial()
 			defer conn.Close()
-			conn.SetDeadline(time.Now().Add(31 * time.Second))
+			if err := conn.SetDeadline(time.Now().Add(31 * time.Second)); err != nil {
+				t.Fatal(err)
+			}
 			fmt.Fprint(conn, request+"\r\nHost: localhost\r\nContent-Length: 50\r\n\r\n{")
 			answer, err := io.ReadAll(conn)
 			if err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 "+status) {

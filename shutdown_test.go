@@ -102,3 +102,32 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		}
 	})
 }
+
+// A laggingWriter is a client that takes a second to read each message.
+type laggingWriter struct{ syncBuffer }
+
+func (w *laggingWriter) Write(p []byte) (int, error) {
+	time.Sleep(time.Second)
+	return w.syncBuffer.Write(p)
+}
+
+func TestShutdownWaitsUntilTheLastAnswerIsSent(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		time.AfterFunc(10*time.Second, s.addSlowTool())
+		s.protect(siteRoles, mcpsafe.Config{})
+		open, stdin := io.Pipe()
+		defer stdin.Close()
+		var out laggingWriter
+		served := make(chan error, 1)
+		go func() {
+			served <- s.guard.ServeStream(t.Context(), siteAdmin, io.MultiReader(strings.NewReader(stdioScript+"\n"), open), &out)
+		}()
+		time.Sleep(5 * time.Second)
+		if err := s.guard.Shutdown(t.Context()); err != nil || !strings.Contains(out.String(), `"done"`) {
+			t.Errorf("Shutdown returned %v when the client had only %s", err, out.String())
+		}
+		if err := <-served; err != nil {
+			t.Errorf("ServeStream returned %v", err)
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -140,9 +141,7 @@ func (s *site) ping(from, token string, header http.Header) *httptest.ResponseRe
 	r := httptest.NewRequestWithContext(s.t.Context(), http.MethodPost, "http://localhost/", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
 	r.RemoteAddr = from
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"*/*"}, "X-Api-Key": {token}}
-	for name, values := range header {
-		r.Header[name] = values
-	}
+	maps.Copy(r.Header, header)
 	w := httptest.NewRecorder()
 	s.guard.ServeHTTP(w, r)
 	return w
