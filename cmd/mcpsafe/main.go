@@ -40,8 +40,9 @@ type commandLine struct {
 }
 
 type globalFlags struct {
-	Store string `env:"MCPSAFE_STORE" default:"${defaultStore}" placeholder:"PATH" help:"The store's SQLite file (default: ${defaultStore})."`
-	As    string `placeholder:"USER" help:"Who is acting, for the audit trail (default: the system's user)."`
+	Store       string `env:"MCPSAFE_STORE" default:"${defaultStore}" placeholder:"PATH" help:"The store's SQLite file, or a postgres:// URL (default: ${defaultStore})."`
+	StoreSchema string `env:"MCPSAFE_STORE_SCHEMA" placeholder:"NAME" help:"A PostgreSQL store's schema (default: mcpsafe)."`
+	As          string `placeholder:"USER" help:"Who is acting, for the audit trail (default: the system's user)."`
 }
 
 const (

@@ -70,8 +70,11 @@ func TestReadingAndRevokingCreateNoStore(t *testing.T) {
 
 func TestStoreURLIsRefusedWithoutItsPassword(t *testing.T) {
 	h := newHarness(t)
-	for scheme, want := range map[string]string{"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "mysql": "URL"} {
-		got := h.fails(exitUsage, want, "modules", "grant", "finance", "--tenant", "acme", "--store", scheme+"://ada:hunter2@db.invalid/app")
+	for store, code := range map[string]int{
+		"mysql://ada:hunter2@db.invalid/app": exitUsage, "host=db.invalid password=hunter2": exitUsage,
+		"postgres://ada:hunter2@db.invalid:port/app": exitFailure, "postgresql://ada:hunter2@db.invalid:port/app": exitFailure,
+	} {
+		got := h.fails(code, "URL", "modules", "grant", "finance", "--tenant", "acme", "--store", store)
 		if strings.Contains(got.stderr, "hunter2") {
 			t.Errorf("the password is in %q", got.stderr)
 		}

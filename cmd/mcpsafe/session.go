@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/audit"
+	"github.com/mcpsafe/mcpsafe/store/postgres"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
 
@@ -21,12 +24,23 @@ type session struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	store *sqlite.Store // nil until a command opens it
+	store openedStore // nil until a command opens it
+}
+
+// An openedStore is a SQLite or a PostgreSQL store.
+type openedStore interface {
+	mcpsafe.Store
+	audit.Archive
+	io.Closer
+	Ping(context.Context) error
 }
 
 // openStore is for commands that read or take away: a mistyped path must not
 // look like an empty store. The session closes the store.
-func (s *session) openStore(ctx context.Context) (*sqlite.Store, error) {
+func (s *session) openStore(ctx context.Context) (openedStore, error) {
+	if s.isPostgres() {
+		return s.openPostgres(ctx, true)
+	}
 	path, err := s.storePath()
 	if err != nil {
 		return nil, err
@@ -37,8 +51,11 @@ func (s *session) openStore(ctx context.Context) (*sqlite.Store, error) {
 	return s.openOrCreateStore(ctx)
 }
 
-// openOrCreateStore says so when it creates the store. The session closes it.
-func (s *session) openOrCreateStore(ctx context.Context) (*sqlite.Store, error) {
+// openOrCreateStore says so when it creates a file. The session closes it.
+func (s *session) openOrCreateStore(ctx context.Context) (openedStore, error) {
+	if s.isPostgres() {
+		return s.openPostgres(ctx, false)
+	}
 	if s.store != nil {
 		return s.store, nil
 	}
@@ -47,24 +64,43 @@ func (s *session) openOrCreateStore(ctx context.Context) (*sqlite.Store, error) 
 		return nil, err
 	}
 	isNew := isAbsent(path)
-	if s.store, err = sqlite.Open(ctx, path); err == nil && isNew {
+	store, err := sqlite.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if s.store = store; isNew {
 		s.notef("Created the store %s.", absolute(path))
 	}
-	return s.store, err
+	return store, nil
+}
+
+func (s *session) isPostgres() bool {
+	return strings.HasPrefix(s.Store, "postgres://") || strings.HasPrefix(s.Store, "postgresql://")
+}
+
+func (s *session) openPostgres(ctx context.Context, mustExist bool) (openedStore, error) {
+	if s.store == nil {
+		store, err := postgres.Open(ctx, s.Store, &postgres.Options{Schema: s.StoreSchema, MustExist: mustExist})
+		if err != nil {
+			return nil, err
+		}
+		s.store = store
+	}
+	return s.store, nil
 }
 
 func (s *session) storePath() (string, error) {
 	variable, isSet := os.LookupEnv("MCPSAFE_STORE")
 	switch {
+	case s.StoreSchema != "":
+		return "", usagef("only a PostgreSQL store has a schema: give a postgres:// URL in --store, or drop --store-schema and MCPSAFE_STORE_SCHEMA")
 	case s.Store == "" && isSet && variable == "":
 		return defaultStore, nil
 	case s.Store == "":
-		return "", usagef("--store is empty: give the path of a SQLite file")
-	// A URL may hold a password, so neither message repeats it.
-	case strings.HasPrefix(s.Store, "postgres://"), strings.HasPrefix(s.Store, "postgresql://"):
-		return "", usagef("PostgreSQL stores are not supported: give the path of a SQLite file in --store or MCPSAFE_STORE")
-	case strings.Contains(s.Store, "://"):
-		return "", usagef("the store is given as a URL: give the path of a SQLite file in --store or MCPSAFE_STORE")
+		return "", usagef("--store is empty: give the path of a SQLite file, or a postgres:// URL")
+	// Either may hold a password, so the message does not repeat it.
+	case strings.Contains(s.Store, "://"), strings.Contains(s.Store, "password="):
+		return "", usagef("the store is given in an unknown form: give the path of a SQLite file, or a postgres:// URL, in --store or MCPSAFE_STORE")
 	}
 	return s.Store, nil
 }
