@@ -25,12 +25,6 @@ func loosen(node any, redactor *redact.Redactor) {
 		}
 	}
 	schema, _ := node.(map[string]any)
-	// Loosened branches can overlap, and a value that matches two fails oneOf.
-	if branches, ok := schema["oneOf"]; ok {
-		all, _ := schema["allOf"].([]any)
-		schema["allOf"] = append(all, map[string]any{"anyOf": branches})
-		delete(schema, "oneOf")
-	}
 	for keyword, value := range schema {
 		switch keyword {
 		case "format", "pattern", "minLength", "maxLength", "uniqueItems", "propertyNames",
@@ -52,8 +46,20 @@ func loosen(node any, redactor *redact.Redactor) {
 		case "additionalProperties":
 			loosen(value, redactor)
 			schema[keyword] = orMask(value)
-		case "items", "prefixItems", "additionalItems", "allOf", "anyOf":
+		case "items", "prefixItems", "additionalItems", "allOf", "anyOf", "oneOf":
 			loosen(value, redactor)
+		}
+	}
+	for _, keyword := range []string{"oneOf", "enum", "const"} {
+		if value, ok := schema[keyword]; ok {
+			// Loosened branches can overlap, and a value that matches two fails oneOf.
+			choices := value
+			if keyword != "oneOf" {
+				choices = []any{map[string]any{keyword: value}, map[string]any{"type": "string", "pattern": "REDACTED"}}
+			}
+			all, _ := schema["allOf"].([]any)
+			schema["allOf"] = append(all, map[string]any{"anyOf": choices})
+			delete(schema, keyword)
 		}
 	}
 }
