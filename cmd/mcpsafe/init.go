@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/internal/printable"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+type initCommand struct {
+	upstreamFlags
+}
+
+func (*initCommand) Help() string {
+	return examples("mcpsafe init -- npx -y @modelcontextprotocol/server-memory > policy.yaml", "mcpsafe init --upstream http://localhost:3000/mcp > policy.yaml")
+}
+
+func (c *initCommand) Run(ctx context.Context, s *session) error {
+	if !c.given() {
+		return errNoServer
+	}
+	return withServer(ctx, s, &c.upstreamFlags, func(server *mcp.Server) error {
+		explainer, err := mcpsafe.NewExplainer(server, mcpsafe.Config{Policy: &mcpsafe.Policy{}})
+		if err != nil {
+			return err
+		}
+		targets, err := explainer.Targets(ctx)
+		if err != nil {
+			return err
+		}
+		text, unclassified := draftPolicy(targets)
+		if unclassified > 0 {
+			s.notef("Tools that could not be classified: %d. They are marked UNCLASSIFIED, and blocked until you give them a class.", unclassified)
+		}
+		_, err = io.WriteString(s.stdout, text)
+		return err
+	})
+}
+
+const draftHeader = `# A draft, made from the server's own lists. Read it before you use it: the classes
+# are guesses from names and annotations, and the quoted descriptions are the server's words.
+version: 1
+
+roles:
+  viewer:  {permissions: [read]}
+  editor:  {inherits: [viewer], permissions: [execute, create]}
+  admin:   {permissions: ["*"]}
+  officer: {permissions: ["mcpsafe:approve", "mcpsafe:audit"]}
+
+# These are the defaults. A gate is allow, confirm (by the caller's user),
+# approve (by someone else) or block. A tool's own "gate" overrides its class's.
+classes:
+`
+
+func draftPolicy(targets []middleware.Target) (text string, unclassified int) {
+	var b strings.Builder
+	b.WriteString(draftHeader)
+	classes := []middleware.Class{middleware.Read, middleware.Execute, middleware.Create, middleware.Update, middleware.Delete}
+	for _, class := range classes {
+		rule := middleware.DefaultRule(class)
+		fmt.Fprintf(&b, "  %-8s {gate: %s, limit: %d/min}\n", class.String()+":", rule.Gate, rule.Limits[0].Rate.Calls)
+	}
+
+	// Grouped by class, with those that need a decision first.
+	targets = slices.Clone(targets)
+	slices.SortStableFunc(targets, func(x, y middleware.Target) int { return int(x.Class) - int(y.Class) })
+	for _, kind := range []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt} {
+		var entries strings.Builder
+		ruled := false
+		for _, t := range targets {
+			if t.Kind != kind {
+				continue
+			}
+			if t.Class == middleware.Unknown {
+				unclassified++
+			}
+			ruled = draftRule(&entries, t) || ruled
+		}
+		switch {
+		case ruled:
+			fmt.Fprintf(&b, "\n%ss:\n%s", kind, &entries)
+		case entries.Len() > 0:
+			fmt.Fprintf(&b, "\n# %ss:\n%s", kind, &entries)
+		}
+	}
+	return b.String(), unclassified
+}
+
+// draftRule writes a target's comments and, unless its name cannot be a key, its rule.
+func draftRule(b *strings.Builder, t middleware.Target) (ruled bool) {
+	comment := func(text string) { fmt.Fprintf(b, "  # %s\n", printable.Line(text)) }
+	if t.Tool != nil && t.Tool.Description != "" {
+		comment(summary(t.Tool.Description))
+	}
+	if t.Problem != nil {
+		comment("BLOCKED: " + t.Problem.Error())
+	}
+	key := yamlKey(t.Name)
+	// A star would make the key a pattern, which could rule other tools too.
+	if _, err := mcpsafe.ParsePolicy(fmt.Appendf(nil, "%ss: {%s: {}}", t.Kind, key)); err != nil || strings.Contains(t.Name, "*") || t.Name != strings.TrimSpace(t.Name) {
+		comment(fmt.Sprintf("%s cannot be named in a rule, so it has the defaults of its class, %s.", key, t.Class))
+		return false
+	}
+	switch {
+	case t.Kind != middleware.KindTool:
+		fmt.Fprintf(b, "  %s: {}\n", key)
+	case t.Class == middleware.Unknown:
+		fmt.Fprintf(b, "  %s: {}  # UNCLASSIFIED, so blocked: add class: read, execute, create, update or delete\n", key)
+	case t.Rule.Gate == middleware.Block:
+		fmt.Fprintf(b, "  %s: {class: %s}  # blocked: add gate: confirm or approve to allow it\n", key, t.Class)
+	default:
+		fmt.Fprintf(b, "  %s: {class: %s}\n", key, t.Class)
+	}
+	return true
+}
+
+var (
+	plainKey = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
+	yamlWord = regexp.MustCompile(`(?i)^(y|n|yes|no|on|off|true|false|null)$`)
+)
+
+func yamlKey(name string) string {
+	if plainKey.MatchString(name) && !yamlWord.MatchString(name) {
+		return name
+	}
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(name) // A string always encodes, and JSON's strings are YAML's too.
+	return string(printable.JSON([]byte(strings.TrimSpace(quoted.String()))))
+}
+
+const maxSummaryRunes = 100
+
+// summary quotes the start of a description, so that it cannot pass for a directive to an editor.
+func summary(description string) string {
+	words := []rune(strings.Join(strings.Fields(description), " "))
+	if len(words) > maxSummaryRunes {
+		words = append(words[:maxSummaryRunes], '…')
+	}
+	return `"` + string(words) + `"`
+}
