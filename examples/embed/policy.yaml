@@ -1,0 +1,10 @@
+version: 1
+
+# These are the application's own roles.
+roles:
+  member: {permissions: [read, create]}
+  owner:  {inherits: [member], permissions: [delete, "mcpsafe:approve"]}
+
+tools:
+  delete_task: {gate: approve}
+  get_report:  {module: reports}
