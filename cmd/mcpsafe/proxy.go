@@ -1,0 +1,187 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/approval"
+	"github.com/mcpsafe/mcpsafe/internal/mirror"
+	"github.com/mcpsafe/mcpsafe/pin"
+)
+
+const (
+	// drainTimeout is how long the calls under way have to finish once the proxy is told to stop.
+	drainTimeout = 20 * time.Second
+
+	webhookVariable       = "MCPSAFE_WEBHOOK_URL"
+	webhookSecretVariable = "MCPSAFE_WEBHOOK_SECRET" //nolint:gosec // This is the variable's name.
+)
+
+type proxyCommand struct {
+	Policy string `placeholder:"FILE" help:"The policy. It is reloaded when it changes, and on SIGHUP."`
+	Local  bool   `help:"For one user, with no key or policy: reads run, and everything else is confirmed."`
+
+	Name        string        `placeholder:"NAME" help:"This server's name in the store (default: its own, and a digest of how it is started)."`
+	CallTimeout time.Duration `placeholder:"TIME" help:"How long a call may run (default: 2m, or 10m with --local)."`
+	Roots       bool          `help:"Give the server the client's roots, which can widen its reach. Only on stdio."`
+	Pins        string        `placeholder:"FILE" help:"Refuse tools that are new or differ from this lock file."`
+	Shadow      bool          `help:"Record the policy's denials without enforcing them."`
+
+	Webhook      string `env:"MCPSAFE_WEBHOOK_URL" placeholder:"URL" help:"Post each held call here, signed with MCPSAFE_WEBHOOK_SECRET."`
+	WebhookSlack bool   `help:"Post plain text, as Slack's incoming hooks expect."`
+
+	listenFlags
+	upstreamFlags
+}
+
+func (*proxyCommand) Help() string {
+	return "On stdio the caller's key is in MCPSAFE_KEY.\n\n" + examples(
+		"mcpsafe proxy --local -- npx -y @modelcontextprotocol/server-filesystem .",
+		"mcpsafe proxy --policy policy.yaml --listen 127.0.0.1:8080 -- ./server",
+		"mcpsafe proxy --policy policy.yaml --upstream https://mcp.example.com/mcp")
+}
+
+func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) (err error) {
+	if err := c.check(); err != nil {
+		return err
+	}
+	// Whatever can be wrong here is found before the server is started.
+	upstreamConfig, err := c.mirrorConfig(s)
+	if err != nil {
+		return err
+	}
+	upstreamConfig.Roots = c.Roots
+	cfg, err := c.guardConfig(ctx, s, line)
+	if err != nil {
+		return err
+	}
+	listener, err := c.listen(ctx)
+	if err != nil {
+		return err
+	}
+	if listener != nil {
+		defer listener.Close()
+	}
+	// Otherwise a client that closes our stdout would end the program on the spot, with the trail unwritten.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+	hangUp := make(chan os.Signal, 1)
+	if !c.Local {
+		signal.Notify(hangUp, syscall.SIGHUP)
+		defer signal.Stop(hangUp)
+	} else {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
+
+	upstream, err := mirror.Connect(ctx, upstreamConfig)
+	if err != nil {
+		return err
+	}
+	defer upstream.Close()
+	cfg.Name = cmp.Or(c.Name, distinctName(upstream.Name(), upstreamConfig))
+	guard, err := mcpsafe.Protect(upstream.Server(), cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, guard.Close()) }()
+	s.notef("Guarding %s, with the store %s.", cfg.Name, absolute(s.Store))
+	if c.Local {
+		followTools(upstream, guard, cfg.Logger)
+	} else {
+		go guard.WatchPolicy(ctx, c.Policy, hangUp)
+	}
+	if listener != nil {
+		return serveHTTP(ctx, s, guard, listener)
+	}
+	return c.serveStdio(ctx, s, guard)
+}
+
+func (c *proxyCommand) check() error {
+	switch {
+	case c.Local == (c.Policy != ""):
+		return usagef("give either --policy FILE, or --local to guard a server for yourself with no set-up")
+	case c.Local && c.Listen != "":
+		return usagef("--local asks for no key, so it serves only stdio: use --policy with --listen")
+	case c.Local && c.Shadow:
+		return usagef("--shadow tries out a policy, and --local has none: use --policy")
+	case c.Roots && c.Listen != "":
+		return usagef("--roots would let one caller widen the server's reach for all: use it only on stdio")
+	case c.CallTimeout < 0:
+		return usagef("--call-timeout is negative: write it like 30s or 5m")
+	case c.WebhookSlack && c.Webhook == "":
+		return usagef("--webhook-slack needs a URL: give --webhook or %s", webhookVariable)
+	case c.Name != "":
+		if err := checkName("--name", c.Name); err != nil {
+			return err
+		}
+	}
+	return c.listenFlags.check()
+}
+
+func (c *proxyCommand) guardConfig(ctx context.Context, s *session, line *kong.Context) (cfg mcpsafe.Config, err error) {
+	cfg = mcpsafe.Config{Logger: s.logger(), UnsafeShadow: c.Shadow, HTTP: c.httpConfig()}
+	cfg.Caps.Timeout = c.CallTimeout
+	if c.Pins != "" {
+		if cfg.Pins, err = pin.Open(c.Pins); err != nil {
+			return cfg, err
+		}
+	}
+	if c.Webhook != "" {
+		cfg.Held.Notify, err = approval.Webhook(approval.WebhookConfig{URL: c.Webhook, Secret: os.Getenv(webhookSecretVariable), Slack: c.WebhookSlack})
+		if err != nil {
+			return cfg, usagef("%w\nThe URL is in --webhook or %s, and the secret in %s.", err, webhookVariable, webhookSecretVariable)
+		}
+	}
+	if c.Local {
+		if err := useLocalStore(s, line); err != nil {
+			return cfg, err
+		}
+		configureLocal(&cfg, s)
+		cfg.Store, err = s.openOrCreateStore(ctx)
+		return cfg, err
+	}
+	if cfg.Policy, err = mcpsafe.LoadPolicy(c.Policy); err != nil {
+		return cfg, err
+	}
+	if c.Listen == "" && os.Getenv("MCPSAFE_KEY") == "" {
+		return cfg, errors.New("MCPSAFE_KEY is not set: put a key from `mcpsafe keys create` in the client's settings for this server, or use --local")
+	}
+	cfg.Store, err = s.openOrCreateStore(ctx)
+	return cfg, err
+}
+
+func (c *proxyCommand) serveStdio(ctx context.Context, s *session, guard *mcpsafe.Guard) error {
+	key := os.Getenv("MCPSAFE_KEY")
+	if c.Local {
+		key = "" // One meant for another server would be refused.
+	}
+	served := make(chan error, 1)
+	go func() { served <- guard.ServeStream(context.WithoutCancel(ctx), key, s.stdin, s.stdout) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+		return drain(ctx, guard)
+	}
+}
+
+func drain(ctx context.Context, guard *mcpsafe.Guard) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if err := guard.Shutdown(ctx); err != nil {
+		return fmt.Errorf("stopping, with %v for the calls under way: %w", drainTimeout, err)
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe"
+)
+
+// There is no limit on writing, since a stream stays open.
+const (
+	readHeaderTimeout = 10 * time.Second
+	idleTimeout       = 2 * time.Minute
+	maxHeaderBytes    = 64 << 10
+	// lastResponseWait is how long responses have to leave once the guard has shut down.
+	lastResponseWait = 5 * time.Second
+)
+
+type listenFlags struct {
+	Listen        string   `group:"HTTP" placeholder:"ADDR" help:"Serve /mcp and /healthz here, such as 127.0.0.1:8080, in place of stdio."`
+	AllowedHost   []string `group:"HTTP" placeholder:"HOST" help:"A name that the proxy answers to. Needed behind a reverse proxy on the same machine."`
+	AllowedOrigin []string `group:"HTTP" placeholder:"ORIGIN" help:"A web origin that may call, such as https://app.example.com."`
+	TrustedProxy  []string `group:"HTTP" placeholder:"CIDR" help:"An address or range whose X-Forwarded-For is believed."`
+	Stateless     bool     `group:"HTTP" help:"Keep no sessions. Older clients then lose elicitation and notifications."`
+}
+
+func (f listenFlags) check() error {
+	if f.Listen == "" && (f.Stateless || len(f.AllowedHost)+len(f.AllowedOrigin)+len(f.TrustedProxy) > 0) {
+		return usagef("--allowed-host, --allowed-origin, --trusted-proxy and --stateless are for HTTP: add --listen ADDR")
+	}
+	return nil
+}
+
+func (f listenFlags) httpConfig() mcpsafe.HTTPConfig {
+	return mcpsafe.HTTPConfig{AllowedHosts: f.AllowedHost, AllowedOrigins: f.AllowedOrigin, TrustedProxies: f.TrustedProxy, StatelessOnly: f.Stateless}
+}
+
+// listen returns nil for stdio.
+func (f listenFlags) listen(ctx context.Context) (net.Listener, error) {
+	if f.Listen == "" {
+		return nil, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w: give --listen a free address, such as 127.0.0.1:8080", err)
+	}
+	return listener, nil
+}
+
+func proxyRoutes(guard *mcpsafe.Guard) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/mcp", guard)
+	mux.HandleFunc("GET /healthz", guard.ServeReady)
+	return mux
+}
+
+// serveHTTP serves until ctx ends, and then drains.
+func serveHTTP(ctx context.Context, s *session, guard *mcpsafe.Guard, listener net.Listener) error {
+	server := &http.Server{
+		Handler:           proxyRoutes(guard),
+		ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(s.logger().Handler(), slog.LevelWarn),
+	}
+	defer server.Close()
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	s.notef("Listening on http://%s/mcp", listener.Addr())
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	// The guard goes first: the server would wait for its streams.
+	err := drain(ctx, guard)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastResponseWait)
+	defer cancel()
+	if unfinished := server.Shutdown(ctx); !errors.Is(unfinished, context.DeadlineExceeded) { // What is left then is cut off.
+		err = errors.Join(err, unfinished)
+	}
+	return err
+}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/mcpsafe/mcpsafe/internal/mirror"
+	"github.com/mcpsafe/mcpsafe/internal/printable"
+)
+
+// passingVariable matches what differs between two starts of one server: a shell's, terminal's,
+// login's or client's own state. Missing one only strands approved calls; too wide a match could mix servers up.
+var passingVariable = regexp.MustCompile(`(?i)^(_|OLDPWD|PWD|SHLVL|COLUMNS|LINES|COLORTERM|TERM|TERM_\w+|TMUX|TMUX_PANE|STY|WINDOWID|ITERM_\w+|WT_SESSION|GPG_TTY|` +
+	`SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|DISPLAY|XAUTHORITY|XDG_SESSION_\w+|DBUS_SESSION_BUS_ADDRESS|XPC_\w+|SECURITYSESSIONID|` +
+	`INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|VSCODE_\w+|CURSOR_TRACE_ID|CLAUDE_CODE_\w+)=`)
+
+// distinctName tells apart two uses of one package, such as a filesystem server on two folders.
+// A held call runs on whichever server has its name.
+func distinctName(own string, cfg mirror.Config) string {
+	digest := sha256.New()
+	if cfg.URL != nil {
+		fmt.Fprintf(digest, "%q %q", cfg.URL, cfg.Header)
+	} else {
+		environment := slices.DeleteFunc(slices.Clone(cfg.Env), passingVariable.MatchString)
+		slices.Sort(environment)
+		fmt.Fprintf(digest, "%q %q %q", cfg.Command, absolute("."), environment)
+	}
+	return fmt.Sprintf("%.48s-%x", printable.Line(own), digest.Sum(nil)[:6])
+}

@@ -1,0 +1,102 @@
+package mirror_test
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/upstreamtest"
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
+)
+
+func TestElicitationReachesTheCaller(t *testing.T) {
+	eachPair(t, func(t *testing.T, r *rig, mode wiretest.Mode) {
+		wantText(t, converse(r.client(mode, "ada", likesTeal), "get_colour", object{}, likesTeal.Answer(nil)), `kept{"action":"accept","content":{"colour":"teal"}}`)
+		if reply := r.client(mode, "bob", nil).Call("get_colour", ""); reply.OK() {
+			t.Errorf("a client that cannot be asked got %v", reply)
+		}
+	})
+}
+
+func TestAnAnswerThatWasNotAskedForIsDropped(t *testing.T) {
+	c := newRig(t, onStdio(upstreamtest.Modern)).client(wiretest.Mode{Version: wiretest.Modern}, "ada", likesTeal)
+	reply := c.Request("tools/call", object{"name": "get_colour", "inputResponses": object{"it": likesTeal.Answer(nil)}})
+	if reply.Result["inputRequests"] == nil {
+		t.Errorf("got %v, want the question", reply)
+	}
+}
+
+func TestAQuestionThatMayBeAnothersIsRefused(t *testing.T) {
+	mustNotBeAsked := &wiretest.Options{Answer: func(form object) object {
+		t.Errorf("a caller was shown %v", form)
+		return object{"action": "cancel"}
+	}}
+	t.Run("while their call runs", func(t *testing.T) {
+		r := newRig(t, onStdio(upstreamtest.Legacy))
+		ada, bob := r.client(stdioLegacy, "ada", mustNotBeAsked), r.client(stdioLegacy, "bob", mustNotBeAsked)
+		_, result := beginSlowCall(t, ada, "ada")
+		wantText(t, bob.Call("get_colour", ""), "cannot tell which caller")
+		ada.Call("get_release", "")
+		<-result
+	})
+	t.Run("after they gave a call up", func(t *testing.T) {
+		r := newRig(t, onStdio(upstreamtest.Legacy))
+		ada := r.client(stdioLegacy, "ada", likesTeal)
+		abandonCall(t, ada)
+		wantText(t, r.client(stdioLegacy, "bob", mustNotBeAsked).Call("get_colour", ""), "cannot tell which caller")
+		wantText(t, ada.Call("get_colour", ""), "teal")
+	})
+}
+
+func TestACallersOwnCallsDoNotBlockAQuestion(t *testing.T) {
+	ada := newRig(t, onStdio(upstreamtest.Legacy)).client(stdioLegacy, "ada", likesTeal)
+	_, result := beginSlowCall(t, ada, "ada")
+	wantText(t, ada.Call("get_colour", ""), "teal")
+	ada.Call("get_release", "")
+	wantText(t, <-result, "done")
+}
+
+func TestRootsArePassedOnOnlyOnRequest(t *testing.T) {
+	const root = "file:///projects/apollo"
+	offer := object{mcp.MetaKeyClientCapabilities: object{"roots": object{}}}
+	for _, kind := range generations {
+		for _, wanted := range []bool{false, true} {
+			cfg := onStdio(kind)
+			cfg.Roots = wanted
+			c := newRig(t, cfg).client(wiretest.Mode{Version: wiretest.Modern}, "ada", nil)
+			reply := converse(c, "get_roots", offer, object{"roots": []object{{"uri": root}}})
+			if strings.Contains(reply.Text(), root) != wanted {
+				t.Errorf("with a %s upstream and Roots %v: got %v", kind, wanted, reply)
+			}
+		}
+	}
+}
+
+func TestAnOlderClientsRootsArePassedOn(t *testing.T) {
+	for _, kind := range generations {
+		cfg := onStdio(kind)
+		cfg.Roots = true
+		r := newRig(t, cfg)
+		serverIn, stdin := io.Pipe()
+		stdout, serverOut := io.Pipe()
+		go func() { _ = r.ServeStream(context.Background(), "ada", serverIn, serverOut) }()
+		client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
+		client.AddRoots(&mcp.Root{URI: "file:///apollo"})
+		session, err := client.Connect(t.Context(), &mcp.IOTransport{Reader: stdout, Writer: stdin}, &mcp.ClientSessionOptions{ProtocolVersion: wiretest.Legacy})
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The roots are fetched beside the client's first calls.
+		for tries, text := 0, ""; !strings.Contains(text, "file:///apollo"); tries++ {
+			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "get_roots"})
+			if err != nil || tries == 1000 {
+				t.Fatalf("the %s upstream has %s (%v)", kind, text, err)
+			}
+			text = result.Content[0].(*mcp.TextContent).Text
+		}
+		session.Close()
+	}
+}

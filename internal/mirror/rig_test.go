@@ -1,0 +1,186 @@
+package mirror_test
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/internal/mirror"
+	"github.com/mcpsafe/mcpsafe/internal/upstreamtest"
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+type object = wiretest.Object
+
+func TestMain(m *testing.M) {
+	upstreamtest.RunIfAsked()
+	os.Exit(m.Run())
+}
+
+var (
+	stdioLegacy = wiretest.Mode{Version: wiretest.Legacy}
+	httpLegacy  = wiretest.Mode{HTTP: true, Version: wiretest.Legacy}
+	generations = []upstreamtest.Kind{upstreamtest.Legacy, upstreamtest.Modern}
+	likesTeal   = &wiretest.Options{Answer: func(object) object { return object{"action": "accept", "content": object{"colour": "teal"}} }}
+)
+
+// A rig is a guarded mirror. Any token signs in the user of that name.
+type rig struct {
+	*mcpsafe.Guard
+	t   *testing.T
+	log *transcript
+}
+
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (tr *transcript) Write(p []byte) (int, error) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.text.Write(p)
+}
+
+func (tr *transcript) String() string {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.text.String()
+}
+
+func onStdio(kind upstreamtest.Kind) mirror.Config {
+	return mirror.Config{Command: upstreamtest.Command(kind), Env: append(os.Environ(), "GORACE=atexit_sleep_ms=0")}
+}
+
+func webHandler(kind upstreamtest.Kind) http.Handler {
+	server := upstreamtest.NewServer(kind)
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: kind == upstreamtest.Modern, PropagateRequestCancellation: true})
+}
+
+func onHTTP(t *testing.T, handler http.Handler) mirror.Config {
+	listener := httptest.NewServer(handler)
+	t.Cleanup(func() {
+		listener.CloseClientConnections()
+		listener.Close()
+	})
+	address, err := url.Parse(listener.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return mirror.Config{URL: address}
+}
+
+func connect(t *testing.T, cfg mirror.Config) (*mirror.Mirror, *transcript, error) {
+	log := new(transcript)
+	cfg.Stderr, cfg.Logger = log, slog.New(slog.NewTextHandler(log, nil))
+	m, err := mirror.Connect(t.Context(), cfg)
+	if err == nil {
+		t.Cleanup(func() { m.Close() })
+	}
+	return m, log, err
+}
+
+func newRig(t *testing.T, cfg mirror.Config) *rig {
+	t.Helper()
+	m, log, err := connect(t, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	policy, err := mcpsafe.ParsePolicy([]byte(`{"roles": {"reader": {"permissions": ["read"]}}, "flood": "none", "classes": {"read": {"limit": "none"}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	guard, err := mcpsafe.Protect(m.Server(), mcpsafe.Config{
+		Policy: policy, Audit: []slog.Handler{slog.NewJSONHandler(io.Discard, nil)}, Logger: slog.New(slog.NewTextHandler(log, nil)),
+		Auth: func(_ context.Context, token string, _ *http.Request) (middleware.Principal, error) {
+			return middleware.Principal{Tenant: "acme", User: token, Grants: []middleware.Grant{{Role: "reader"}}}, nil
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { guard.Close() })
+	return &rig{guard, t, log}
+}
+
+func (r *rig) client(mode wiretest.Mode, user string, opts *wiretest.Options) *wiretest.Client {
+	return wiretest.Connect(r.t, r, mode, "token-of-"+user, opts)
+}
+
+// eachUpstream runs test against both generations on both transports.
+func eachUpstream(t *testing.T, test func(*testing.T, upstreamtest.Kind, mirror.Config)) {
+	for _, kind := range generations {
+		t.Run("stdio-"+string(kind), func(t *testing.T) { test(t, kind, onStdio(kind)) })
+		t.Run("http-"+string(kind), func(t *testing.T) { test(t, kind, onHTTP(t, webHandler(kind))) })
+	}
+}
+
+// eachPair runs test for every upstream and every kind of client.
+func eachPair(t *testing.T, test func(*testing.T, *rig, wiretest.Mode)) {
+	eachUpstream(t, func(t *testing.T, _ upstreamtest.Kind, cfg mirror.Config) {
+		shared := newRig(t, cfg)
+		wiretest.EachMode(t, func(t *testing.T, mode wiretest.Mode) { test(t, &rig{shared.Guard, t, shared.log}, mode) })
+	})
+}
+
+// hear returns the client's next notification of the given method.
+func hear(t *testing.T, c *wiretest.Client, method string) wiretest.Reply {
+	t.Helper()
+	for patience := time.After(30 * time.Second); ; {
+		select {
+		case message := <-c.Stray:
+			if message.Method == method {
+				return message
+			}
+		case <-patience:
+			t.Fatalf("no %s came", method)
+		}
+	}
+}
+
+// beginSlowCall returns once the upstream is at work on the call.
+func beginSlowCall(t *testing.T, c *wiretest.Client, label string) (first wiretest.Reply, result <-chan wiretest.Reply) {
+	t.Helper()
+	replies := make(chan wiretest.Reply, 1)
+	go func() {
+		replies <- c.Request("tools/call", object{"name": "get_slowly", "arguments": object{"z": label}, "_meta": object{"progressToken": "same"}})
+	}()
+	return hear(t, c, "notifications/progress"), replies
+}
+
+// converse calls a tool, and as a modern client gives answer to whatever is asked.
+func converse(c *wiretest.Client, tool string, meta, answer object) wiretest.Reply {
+	params := object{"name": tool, "_meta": meta}
+	for {
+		reply := c.Request("tools/call", params)
+		questions, _ := reply.Result["inputRequests"].(object)
+		if len(questions) == 0 {
+			return reply
+		}
+		answers := object{}
+		for id := range questions {
+			answers[id] = answer
+		}
+		params["inputResponses"], params["requestState"] = answers, reply.Result["requestState"]
+	}
+}
+
+func wantText(t *testing.T, reply wiretest.Reply, want string) {
+	t.Helper()
+	if !strings.Contains(reply.Text(), want) {
+		t.Errorf("got %v, want a text with %q", reply, want)
+	}
+}
