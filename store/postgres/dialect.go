@@ -19,8 +19,8 @@ type schema string
 
 func (s schema) quoted() string { return `"` + string(s) + `"` }
 
-// tableName rests on the shared SQL's style: keywords are in upper case, and names in lower.
-var tableName = regexp.MustCompile(`\b(FROM|INTO|JOIN|UPDATE)\s+([a-z])`)
+// tableName rests on the style of the shared SQL and of goose: after these keywords, only a table is in lower case.
+var tableName = regexp.MustCompile(`\b((?i:FROM|INTO|JOIN|UPDATE))\s+([a-z])`)
 
 // qualify names the schema before each table, since a read has no transaction in which to set a search path.
 func (s schema) qualify(statement string) string {
