@@ -133,7 +133,7 @@ func (d *Denial) object() map[string]any {
 	return object
 }
 
-// Recover, when deferred, turns a panic into a [CodeInternal] denial in *err.
+// Recover turns a panic into a [CodeInternal] denial in *err, when it is deferred.
 // The panic's value and stack become the denial's cause.
 func Recover(err *error) {
 	if value := recover(); value != nil {

@@ -74,7 +74,7 @@ func (r *rig) wantReplay(held call, wantRan bool, want middleware.Code) {
 }
 
 func TestReplayRunsOnlyWhatWasApprovedUnderPresentRights(t *testing.T) {
-	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+	inVersion(t, wiretest.Modern, func(_ *testing.T, r *rig) {
 		r.addTool("secret", `"org":{"type":"string"}`)
 		r.rules["secret"] = allowed(rule{Inject: map[string]middleware.Identity{"org": middleware.InjectTenant}})
 		r.become(middleware.Principal{Tenant: "acme", User: "root"})
@@ -97,7 +97,7 @@ func TestReplayRunsOnlyWhatWasApprovedUnderPresentRights(t *testing.T) {
 }
 
 func TestAReplayedToolHasNoClient(t *testing.T) {
-	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+	inVersion(t, wiretest.Modern, func(_ *testing.T, r *rig) {
 		r.addAsker("ask")
 		r.addHandler("progress", "", func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: "p"})

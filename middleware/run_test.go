@@ -165,7 +165,7 @@ func TestAHandlerThatIgnoresItsDeadlineIsLeftBehindButKeepsItsPlace(t *testing.T
 }
 
 func TestACancelNoticeReachesTheHandler(t *testing.T) {
-	eachVersion(t, func(t *testing.T, r *rig) {
+	eachVersion(t, func(_ *testing.T, r *rig) {
 		r.addSlow("get", time.Minute)
 		c := r.start()
 		go c.Call("get", "")
