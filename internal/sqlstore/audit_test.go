@@ -16,8 +16,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/mcpsafe/mcpsafe/audit"
-	"github.com/mcpsafe/mcpsafe/internal/storetest"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/store/storetest"
 )
 
 // newAuditStore has only the audit tables, and one connection, so that a pragma lasts.

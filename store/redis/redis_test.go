@@ -13,10 +13,10 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/mcpsafe/mcpsafe/internal/redistemp"
-	"github.com/mcpsafe/mcpsafe/internal/storetest"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/ratelimit"
 	"github.com/mcpsafe/mcpsafe/store/redis"
+	"github.com/mcpsafe/mcpsafe/store/storetest"
 )
 
 func TestConformance(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/mcpsafe/mcpsafe/approval"
-	"github.com/mcpsafe/mcpsafe/internal/storetest"
+	"github.com/mcpsafe/mcpsafe/store/storetest"
 	"github.com/mcpsafe/mcpsafe/suspend"
 )
 

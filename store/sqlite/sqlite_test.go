@@ -10,9 +10,9 @@ import (
 	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/entitle"
-	"github.com/mcpsafe/mcpsafe/internal/storetest"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
+	"github.com/mcpsafe/mcpsafe/store/storetest"
 )
 
 func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "mcpsafe.db") }

@@ -1,7 +1,3 @@
-// Package storetest is the conformance suite that every store passes.
-//
-// It has one function for each store interface. Each is given a function that
-// returns a new, empty store and closes it when the test ends.
 package storetest
 
 import (
