@@ -194,10 +194,11 @@ func TestDecisionsAreReportedAndValuesAreNot(t *testing.T) {
 		}
 	}
 	durations := r.series(t, "mcp.server.operation.duration")
-	reported := fmt.Sprint(durations)
+	lines := []string{fmt.Sprint(durations)}
 	for _, span := range r.spans.Ended() {
-		reported += fmt.Sprintln(span.Name(), span.Status(), span.Events(), text(span.Attributes()...))
+		lines = append(lines, fmt.Sprint(span.Name(), span.Status(), span.Events(), text(span.Attributes()...)))
 	}
+	reported := strings.Join(lines, "\n")
 	if len(durations) != 6 || strings.Contains(reported, canary) || !strings.Contains(reported, "mcp.resource.uri=notes://all/{id}") {
 		t.Errorf("reported:\n%s", reported)
 	}

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"log/slog"
+	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -58,9 +59,7 @@ func verifierOf(issuer *testissuer.Issuer, cfg jwtauth.Config) *jwtauth.Verifier
 
 func sign(method jwt.SigningMethod, key any, header map[string]any, c claims) string {
 	token := jwt.NewWithClaims(method, c)
-	for name, value := range header {
-		token.Header[name] = value
-	}
+	maps.Copy(token.Header, header)
 	return must(token.SignedString(key))
 }
 
