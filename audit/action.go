@@ -3,11 +3,11 @@ package audit
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"time"
 
+	"github.com/mcpsafe/mcpsafe/internal/callid"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
@@ -17,7 +17,8 @@ import (
 // Unless the action is protective, do is not called without the first entry.
 // Once do has succeeded, a trail that cannot be written is only logged.
 func (r *Recorder) Act(ctx context.Context, action middleware.Action, do func() error) (failure error) {
-	call, began := rand.Text(), time.Now()
+	began := time.Now()
+	call := callid.New(began)
 	record := func(ctx context.Context, outcome middleware.Outcome) (err error) {
 		e := Entry{
 			Call: call, Server: action.Server, Tenant: action.Tenant, User: action.User, Key: action.Key,

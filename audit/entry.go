@@ -3,7 +3,8 @@
 // A [Recorder] writes it: a call that is not a read runs only after its entry
 // is committed, and no call runs while the trail cannot be written. The entries
 // in a [Store] form a keyed hash chain, which [Verify] checks and which [Erase]
-// and [Prune] leave intact. [Entries], [Tail] and [CountUsage] read the trail.
+// and [Prune] leave intact. [Entries], [Tail], [CountUsage] and [Summarize]
+// read the trail.
 package audit
 
 import (

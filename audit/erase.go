@@ -34,6 +34,10 @@ func Erase(ctx context.Context, archive Archive, erasure Erasure) (int64, error)
 	}
 	return maintain(ctx, archive, record, func(*Entry) (int64, error) {
 		erased, err := erasure.apply(ctx, archive)
+		if err == nil {
+			// By name, since the roll-ups may hold one that no entry does any more.
+			err = archive.ForgetAuditUser(ctx, boundID(erasure.Tenant), boundID(erasure.User))
+		}
 		if err != nil {
 			return erased, fmt.Errorf("audit: erasing: %w", err)
 		}

@@ -2,12 +2,12 @@ package audit
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/mcpsafe/mcpsafe/internal/callid"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
@@ -20,7 +20,7 @@ func maintain(ctx context.Context, archive Archive, e Entry, work func(started *
 	}
 	defer func() { err = errors.Join(err, recorder.Close(ctx)) }()
 
-	e.Call, e.Method, e.Outcome, e.Risk = rand.Text(), "operator", middleware.OutcomeStarted, middleware.RiskHigh
+	e.Call, e.Method, e.Outcome, e.Risk = callid.New(time.Now()), "operator", middleware.OutcomeStarted, middleware.RiskHigh
 	if err := recorder.Record(ctx, e); err != nil {
 		return 0, err
 	}

@@ -25,7 +25,7 @@ type Filter struct {
 	Tenant, User, Key, Name string
 	Outcome                 middleware.Outcome
 	Risk                    middleware.Risk
-	// Server and Call have no index. In a large trail, narrow by something else too.
+	// Server has no index. In a large trail, narrow by something else too.
 	Server, Call string
 
 	Since time.Time // at or after

@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpsafe/mcpsafe/internal/callid"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/redact"
 )
@@ -150,7 +150,7 @@ func (r *Recorder) complete(e *Entry) {
 	}
 	e.Time = time.UnixMicro(e.Time.UnixMicro()).UTC()
 	if e.Call == "" {
-		e.Call = rand.Text()
+		e.Call = callid.New(e.Time)
 	}
 	e.Seq, e.Server = 0, cmp.Or(e.Server, r.server)
 	e.bound()

@@ -1,6 +1,9 @@
 package audit
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Store keeps the chain. It needs to understand nothing of it, but must give
 // back each row exactly as it was given. Text is valid UTF-8 with no NUL.
@@ -27,10 +30,15 @@ type Archive interface {
 	FindAudit(ctx context.Context, filter Filter, limit int) ([]Entry, error)
 	// CountAudit yields what [CountUsage] describes, until yield returns false.
 	CountAudit(ctx context.Context, filter Filter, yield func(Usage) bool) error
+	// SummarizeAudit returns what [Summarize] describes, from roll-ups that change
+	// in one transaction with AppendAudit and PruneAudit. Since is a midnight in UTC.
+	SummarizeAudit(ctx context.Context, tenant string, since time.Time) (Summary, error)
 
 	// RewriteAudit passes those of the rows that exist to change and stores
 	// them again, in one transaction that excludes other changes.
 	RewriteAudit(ctx context.Context, seqs []int64, change func(*Row)) error
+	// ForgetAuditUser removes a user's name from the tenant's roll-ups.
+	ForgetAuditUser(ctx context.Context, tenant, user string) error
 	// PruneAudit removes the rows before first and sets the head's First and
 	// FirstSeal, in one transaction. It does nothing unless that raises First.
 	PruneAudit(ctx context.Context, first int64, seal []byte) error

@@ -21,8 +21,10 @@ func (m *memory) Suspensions(context.Context) ([]Suspension, error) {
 func (m *memory) AddSuspension(_ context.Context, s Suspension) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.index(s.Target) < 0 {
+	if i := m.index(s.Target); i < 0 {
 		m.suspensions = append(m.suspensions, s)
+	} else if old := &m.suspensions[i]; old.ByTenant && !s.ByTenant {
+		old.ByTenant, old.By, old.Reason = false, s.By, s.Reason
 	}
 	return nil
 }

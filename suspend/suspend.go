@@ -57,6 +57,8 @@ type Suspension struct {
 	By      string    `json:"by"`
 	Reason  string    `json:"reason,omitempty"` // for operators; callers are not told
 	Created time.Time `json:"created"`
+	// ByTenant says that one of the tenant's own operators made it, and so may lift it. It needs a Tenant.
+	ByTenant bool `json:"byTenant,omitempty"`
 }
 
 // ErrNotSuspended is the error for lifting a suspension that is not in force.
@@ -66,7 +68,8 @@ var ErrNotSuspended = errors.New("no suspension has exactly that target")
 type Store interface {
 	// Suspensions returns all that are in force, oldest first.
 	Suspensions(ctx context.Context) ([]Suspension, error)
-	// AddSuspension stores s, unless one with its target is there already.
+	// AddSuspension stores s, unless one with its target is there already. If that one
+	// is ByTenant and s is not, it takes s's ByTenant, By and Reason, and keeps its time.
 	AddSuspension(ctx context.Context, s Suspension) error
 	// RemoveSuspension lifts the one with exactly that target, or returns [ErrNotSuspended].
 	RemoveSuspension(ctx context.Context, target Target) error
@@ -102,6 +105,9 @@ func (b *Button) Suspend(ctx context.Context, s Suspension, record middleware.Re
 	if len(s.Reason) > maxReasonBytes {
 		return fmt.Errorf("the reason has %d bytes: keep it to %d", len(s.Reason), maxReasonBytes)
 	}
+	if s.ByTenant && s.Tenant == "" {
+		return errors.New("a tenant's own suspension must name that tenant")
+	}
 	s.Created, s.Reason = time.Now().UTC(), middleware.Call{}.Redactor().Text(s.Reason)
 	action := s.action("suspend", s.By)
 	if action.Protective = true; s.Reason != "" {
@@ -114,6 +120,9 @@ func (b *Button) Suspend(ctx context.Context, s Suspension, record middleware.Re
 func (b *Button) Resume(ctx context.Context, target Target, by string, record middleware.RecordAction) error {
 	return b.change(ctx, target, target.action("resume", by), record, func() error { return b.store.RemoveSuspension(ctx, target) })
 }
+
+// List returns the suspensions of all tenants as the store has them now, oldest first.
+func (b *Button) List(ctx context.Context) ([]Suspension, error) { return b.store.Suspensions(ctx) }
 
 func (b *Button) change(ctx context.Context, target Target, action middleware.Action, record middleware.RecordAction, do func() error) error {
 	if err := target.Valid(); err != nil {

@@ -50,6 +50,13 @@ func (s *Store) AppendAudit(ctx context.Context, extend func(audit.Head) ([]audi
 		if err := s.insertAudit(ctx, tx, rows); err != nil {
 			return err
 		}
+		added := rollups{}
+		for i := range rows {
+			added.count(&rows[i].Entry, +1)
+		}
+		if err := s.addRollups(ctx, tx, added); err != nil {
+			return err
+		}
 		_, err = tx.ExecContext(ctx, `UPDATE audit_head SET seq = $1, carry = $2`, rows[len(rows)-1].Seq, carry)
 		return err
 	})
@@ -94,7 +101,29 @@ func (s *Store) PruneAudit(ctx context.Context, first int64, seal []byte) error 
 		if raised, err := result.RowsAffected(); err != nil || raised == 0 {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `DELETE FROM audit_entries WHERE seq < $1`, first)
-		return err
+		removed, err := deleteAuditBefore(ctx, tx, first)
+		if err != nil {
+			return err
+		}
+		return s.pruneRollups(ctx, tx, removed)
 	})
+}
+
+// deleteAuditBefore returns what the rows had added to the roll-ups, negated.
+func deleteAuditBefore(ctx context.Context, tx *sql.Tx, first int64) (rollups, error) {
+	rows, err := tx.QueryContext(ctx, `DELETE FROM audit_entries WHERE seq < $1 RETURNING `+auditColumns, first)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var reader auditScanner
+	removed := rollups{}
+	for rows.Next() {
+		row, err := reader.row(rows)
+		if err != nil {
+			return nil, err
+		}
+		removed.count(&row.Entry, -1)
+	}
+	return removed, rows.Err()
 }

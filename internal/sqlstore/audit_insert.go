@@ -12,61 +12,71 @@ import (
 	"github.com/mcpsafe/mcpsafe/audit"
 )
 
-// auditGroupRows is how many rows share a statement, and so a round trip.
-const auditGroupRows = 256
+// groupRows is how many rows share a statement, and so a round trip.
+const groupRows = 256
 
-const insertAuditValues = `INSERT INTO audit_entries (` + auditColumns + `) VALUES `
-
-var insertAuditRow = insertAuditValues + "(?" + strings.Repeat(",?", auditColumnCount-1) + ")" //nolint:gosec // Only placeholders are added.
-
-func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
-	if s.dialect.Goose == goose.DialectSQLite3 {
-		return insertAuditSingly(ctx, tx, rows)
-	}
-	return insertAuditGrouped(ctx, tx, rows)
+// A bulkInsert is the text of an INSERT before and after its tuples.
+type bulkInsert struct {
+	before, after string
+	columns       int
 }
 
-// insertAuditSingly suits SQLite, which has no round trips, keeps a journal for
-// a statement of several rows, and looks up $1 as a name.
-func insertAuditSingly(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
-	insert, err := tx.PrepareContext(ctx, insertAuditRow)
+func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
+	insert := bulkInsert{before: `INSERT INTO audit_entries (` + auditColumns + `) VALUES `, columns: auditColumnCount}
+	var values auditValues
+	return s.insertAll(ctx, tx, insert, len(rows), func(i int) []any {
+		values.set(&rows[i])
+		return values[:]
+	})
+}
+
+// insertAll inserts count rows. What row returns need only last until its next call.
+func (s *Store) insertAll(ctx context.Context, tx *sql.Tx, insert bulkInsert, count int, row func(int) []any) error {
+	switch {
+	case count == 0:
+		return nil
+	case s.dialect.Goose == goose.DialectSQLite3:
+		return insert.singly(ctx, tx, count, row)
+	}
+	return insert.grouped(ctx, tx, count, row)
+}
+
+// singly suits SQLite, which has no round trips, keeps a journal for a
+// statement of several rows, and looks up $1 as a name.
+func (b bulkInsert) singly(ctx context.Context, tx *sql.Tx, count int, row func(int) []any) error {
+	insert, err := tx.PrepareContext(ctx, b.before+"(?"+strings.Repeat(",?", b.columns-1)+")"+b.after) //nolint:gosec // Only placeholders are added.
 	if err != nil {
 		return err
 	}
 	defer insert.Close()
 	// The driver watches a context with a goroutine for each row. The transaction still ends with it.
 	ctx = context.WithoutCancel(ctx)
-	var values auditValues
-	for i := range rows {
-		values.set(&rows[i])
-		if _, err := insert.ExecContext(ctx, values[:]...); err != nil {
+	for i := range count {
+		if _, err := insert.ExecContext(ctx, row(i)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func insertAuditGrouped(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
-	var values auditValues
-	for len(rows) > 0 {
+func (b bulkInsert) grouped(ctx context.Context, tx *sql.Tx, count int, row func(int) []any) error {
+	places := make([]string, b.columns)
+	for done := 0; done < count; {
 		// Only powers of two, since each size is a statement that every connection keeps prepared.
-		group := rows[:min(auditGroupRows, 1<<(bits.Len(uint(len(rows)))-1))]
-		rows = rows[len(group):]
-		args := make([]any, 0, len(group)*auditColumnCount)
-		tuples := make([]string, len(group))
-		for i := range group {
-			var places [auditColumnCount]string
+		tuples := make([]string, min(groupRows, 1<<(bits.Len(uint(count-done))-1))) //nolint:gosec // It is positive.
+		args := make([]any, 0, len(tuples)*b.columns)
+		for i := range tuples {
 			for column := range places {
 				places[column] = "$" + strconv.Itoa(len(args)+column+1)
 			}
-			tuples[i] = "(" + strings.Join(places[:], ",") + ")"
-			values.set(&group[i])
-			args = append(args, values[:]...)
+			tuples[i] = "(" + strings.Join(places, ",") + ")"
+			args = append(args, row(done+i)...)
 		}
-		statement := insertAuditValues + strings.Join(tuples, ",") //nolint:gosec // The tuples hold only placeholders.
+		statement := b.before + strings.Join(tuples, ",") + b.after //nolint:gosec // The tuples hold only placeholders.
 		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
 			return err
 		}
+		done += len(tuples)
 	}
 	return nil
 }

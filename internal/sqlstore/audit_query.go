@@ -131,6 +131,7 @@ func auditConditions(f audit.Filter) *auditWhere {
 		indexed       bool
 		partial       string // the index's own condition
 	}{
+		{"call_id", f.Call, true, ""},
 		{"key_id", f.Key, true, ""},
 		{"user_id", f.User, true, ""},
 		{"outcome", string(f.Outcome), f.Outcome != middleware.OutcomeSuccess, "outcome <> 'success'"},
@@ -138,7 +139,6 @@ func auditConditions(f audit.Filter) *auditWhere {
 		{"name", f.Name, true, ""},
 		{"tenant", f.Tenant, true, ""},
 		{"server", f.Server, false, ""},
-		{"call_id", f.Call, false, ""},
 	} {
 		if term.value == "" {
 			continue

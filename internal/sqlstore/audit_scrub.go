@@ -11,8 +11,8 @@ const scrubLimit = time.Hour
 
 var errLogInUse = errors.New("the write-ahead log is in use")
 
-// ScrubAudit implements [audit.Archive]. It rebuilds a SQLite database, or PostgreSQL's table
-// of entries, which keeps writers out meanwhile and needs free disk space of twice that size.
+// ScrubAudit implements [audit.Archive]. It rebuilds a SQLite database, or PostgreSQL's entries
+// and roll-ups, which keeps writers out meanwhile and needs free disk space of twice that size.
 func (s *Store) ScrubAudit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, scrubLimit)
 	defer cancel()

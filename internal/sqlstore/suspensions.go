@@ -17,7 +17,7 @@ const (
 // Suspensions implements [suspend.Store].
 func (s *Store) Suspensions(ctx context.Context) ([]suspend.Suspension, error) {
 	return queryAll(ctx, s, scanSuspension, `
-		SELECT tenant, user_id, key_id, tool, made_by, reason, created_at FROM suspensions
+		SELECT tenant, user_id, key_id, tool, made_by, by_tenant, reason, created_at FROM suspensions
 		ORDER BY created_at, tenant, user_id, key_id, tool`)
 }
 
@@ -36,9 +36,11 @@ func (s *Store) AddSuspension(ctx context.Context, added suspend.Suspension) err
 			}
 		}
 		_, err := tx.ExecContext(ctx, `
-			INSERT INTO suspensions (tenant, user_id, key_id, tool, made_by, reason, created_at)
-			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
-			added.Tenant, added.User, added.Key, added.Tool, added.By, added.Reason, toMicros(added.Created))
+			INSERT INTO suspensions AS s (tenant, user_id, key_id, tool, made_by, by_tenant, reason, created_at)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+			ON CONFLICT (tenant, user_id, key_id, tool) DO UPDATE SET by_tenant = FALSE, made_by = excluded.made_by, reason = excluded.reason
+			WHERE s.by_tenant AND NOT excluded.by_tenant`,
+			added.Tenant, added.User, added.Key, added.Tool, added.By, added.ByTenant, added.Reason, toMicros(added.Created))
 		if err != nil || added.All {
 			return err
 		}
@@ -65,7 +67,7 @@ func (s *Store) RemoveSuspension(ctx context.Context, target suspend.Target) err
 
 func scanSuspension(row scanner) (s suspend.Suspension, err error) {
 	var created sql.NullInt64
-	err = row.Scan(&s.Tenant, &s.User, &s.Key, &s.Tool, &s.By, &s.Reason, &created)
+	err = row.Scan(&s.Tenant, &s.User, &s.Key, &s.Tool, &s.By, &s.ByTenant, &s.Reason, &created)
 	s.All, s.Created = s.Target == suspend.Target{}, fromMicros(created)
 	return s, err
 }

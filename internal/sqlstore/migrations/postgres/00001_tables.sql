@@ -66,10 +66,26 @@ CREATE INDEX audit_by_tenant ON audit_entries (tenant, recorded_at, seq);
 CREATE INDEX audit_by_user   ON audit_entries (user_id, recorded_at, seq);
 CREATE INDEX audit_by_key    ON audit_entries (key_id, recorded_at, seq);
 CREATE INDEX audit_by_name   ON audit_entries (name, recorded_at, seq);
+CREATE INDEX audit_by_call   ON audit_entries (call_id, recorded_at, seq);
 
 -- These two cost a successful read nothing.
 CREATE INDEX audit_by_outcome ON audit_entries (outcome, recorded_at, seq) WHERE outcome <> 'success';
 CREATE INDEX audit_by_risk    ON audit_entries (risk, recorded_at, seq) WHERE risk <> 'low';
+
+-- Roll-ups of audit_entries, which the chain does not cover.
+CREATE TABLE audit_rollups (
+    tenant    TEXT COLLATE "C" NOT NULL,
+    kind      TEXT COLLATE "C" NOT NULL, -- 'hour', or for a day 'tool', 'user' or 'module'
+    starts_at BIGINT           NOT NULL,
+    name      TEXT COLLATE "C" NOT NULL,
+    success   BIGINT           NOT NULL,
+    error     BIGINT           NOT NULL,
+    denied    BIGINT           NOT NULL,
+    pending   BIGINT           NOT NULL,
+    PRIMARY KEY (tenant, kind, starts_at, name)
+) WITH (fillfactor = 70); -- With room on its page, a row changes without touching an index.
+
+CREATE INDEX audit_rollups_by_time ON audit_rollups (starts_at);
 
 CREATE TABLE audit_head (
     id         INTEGER PRIMARY KEY CHECK (id = 1),
@@ -110,6 +126,7 @@ CREATE TABLE suspensions (
     key_id     TEXT COLLATE "C" NOT NULL,
     tool       TEXT COLLATE "C" NOT NULL,
     made_by    TEXT             NOT NULL,
+    by_tenant  BOOLEAN          NOT NULL,
     reason     TEXT             NOT NULL,
     created_at BIGINT,
     PRIMARY KEY (tenant, user_id, key_id, tool)

@@ -36,10 +36,26 @@ CREATE INDEX audit_by_tenant ON audit_entries (tenant, recorded_at);
 CREATE INDEX audit_by_user   ON audit_entries (user_id, recorded_at);
 CREATE INDEX audit_by_key    ON audit_entries (key_id, recorded_at);
 CREATE INDEX audit_by_name   ON audit_entries (name, recorded_at);
+CREATE INDEX audit_by_call   ON audit_entries (call_id, recorded_at);
 
 -- These two cost a successful read nothing.
 CREATE INDEX audit_by_outcome ON audit_entries (outcome, recorded_at) WHERE outcome <> 'success';
 CREATE INDEX audit_by_risk    ON audit_entries (risk, recorded_at) WHERE risk <> 'low';
+
+-- Roll-ups of audit_entries, which the chain does not cover.
+CREATE TABLE audit_rollups (
+    tenant    TEXT    NOT NULL,
+    kind      TEXT    NOT NULL, -- 'hour', or for a day 'tool', 'user' or 'module'
+    starts_at INTEGER NOT NULL,
+    name      TEXT    NOT NULL,
+    success   INTEGER NOT NULL,
+    error     INTEGER NOT NULL,
+    denied    INTEGER NOT NULL,
+    pending   INTEGER NOT NULL,
+    PRIMARY KEY (tenant, kind, starts_at, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX audit_rollups_by_time ON audit_rollups (starts_at);
 
 CREATE TABLE audit_head (
     id         INTEGER NOT NULL PRIMARY KEY CHECK (id = 1),
