@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -173,11 +174,11 @@ func approvalsAreFilteredAndPaged(t *testing.T, store approval.Store) {
 		{Limit: 9, DueBy: sampleTime.Add(-time.Microsecond)}: "",
 	} {
 		records, err := store.Approvals(t.Context(), filter)
-		got := ""
+		var got []string
 		for _, r := range records {
-			got += r.ID
+			got = append(got, r.ID)
 		}
-		if err != nil || got != want || slices.ContainsFunc(records, func(r approval.Record) bool { return r.Sealed != nil }) {
+		if err != nil || strings.Join(got, "") != want || slices.ContainsFunc(records, func(r approval.Record) bool { return r.Sealed != nil }) {
 			t.Errorf("%+v selected %+v, %v; want %q with nothing sealed", filter, records, err, want)
 		}
 	}
