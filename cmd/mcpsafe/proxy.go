@@ -39,7 +39,9 @@ type proxyCommand struct {
 	Webhook      string `env:"MCPSAFE_WEBHOOK_URL" placeholder:"URL" help:"Post each held call here, signed with MCPSAFE_WEBHOOK_SECRET."`
 	WebhookSlack bool   `help:"Post plain text, as Slack's incoming hooks expect."`
 
+	metricsFlags
 	listenFlags
+	jwtFlags
 	upstreamFlags
 }
 
@@ -64,6 +66,14 @@ func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) 
 	if err != nil {
 		return err
 	}
+	if err := c.acceptTokens(&cfg); err != nil {
+		return err
+	}
+	metrics, err := c.measure(ctx, &cfg)
+	if err != nil {
+		return err
+	}
+	defer metrics.close()
 	listener, err := c.listen(ctx)
 	if err != nil {
 		return err
@@ -97,6 +107,9 @@ func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) 
 	}
 	defer func() { err = errors.Join(err, guard.Close()) }()
 	s.notef("Guarding %s, with the store %s.", cfg.Name, absolute(s.Store))
+	if err := metrics.serve(s, cfg.Name, guard); err != nil {
+		return err
+	}
 	if c.Local {
 		followTools(upstream, guard, cfg.Logger)
 	} else {

@@ -22,7 +22,7 @@ const (
 )
 
 type listenFlags struct {
-	Listen        string   `group:"HTTP" placeholder:"ADDR" help:"Serve /mcp and /healthz here, such as 127.0.0.1:8080, in place of stdio."`
+	Listen        string   `group:"HTTP" placeholder:"ADDR" help:"Serve /mcp, /healthz and /readyz here, such as 127.0.0.1:8080, in place of stdio."`
 	AllowedHost   []string `group:"HTTP" placeholder:"HOST" help:"A name that the proxy answers to. Needed behind a reverse proxy on the same machine."`
 	AllowedOrigin []string `group:"HTTP" placeholder:"ORIGIN" help:"A web origin that may call, such as https://app.example.com."`
 	TrustedProxy  []string `group:"HTTP" placeholder:"CIDR" help:"An address or range whose X-Forwarded-For is believed."`
@@ -55,7 +55,9 @@ func (f listenFlags) listen(ctx context.Context) (net.Listener, error) {
 func proxyRoutes(guard *mcpsafe.Guard) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", guard)
-	mux.HandleFunc("GET /healthz", guard.ServeReady)
+	mux.HandleFunc("GET /healthz", guard.ServeLive)
+	mux.HandleFunc("GET /readyz", guard.ServeReady)
+	mux.HandleFunc("/.well-known/", guard.ServeOAuthMetadata)
 	return mux
 }
 
