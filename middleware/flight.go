@@ -2,14 +2,13 @@ package middleware
 
 import (
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/internal/callid"
 )
 
 // checkTimeout bounds the hooks that decide, all together.
@@ -42,19 +41,9 @@ var noRule Rule
 func (c *Chain) newFlight(ctx context.Context, method string, req mcp.Request) (*flight, context.Context) {
 	now := time.Now()
 	f := &flight{chain: c, setup: c.setup.Load(), req: req}
-	f.call = Call{ID: newCallID(now), Time: now, Method: method, Rule: &noRule, redactor: f.Redactor}
+	f.call = Call{ID: callid.New(now), Time: now, Method: method, Rule: &noRule, redactor: f.Redactor}
 	// This also hides the call of the request that opened the session.
 	return f, context.WithValue(ctx, callKey{}, &f.call)
-}
-
-// newCallID begins with the time, so that an index of ids grows at its end.
-func newCallID(now time.Time) string {
-	var id [16]byte
-	binary.BigEndian.PutUint64(id[:8], uint64(now.UnixMicro()))
-	binary.BigEndian.PutUint64(id[8:], rand.Uint64()) //nolint:gosec // An id is unique, not secret.
-	var text [2 * len(id)]byte
-	hex.Encode(text[:], id[:])
-	return string(text[:])
 }
 
 // serve takes a client's request from the start to its result.

@@ -51,14 +51,20 @@ func TestPortableAuditStatements(t *testing.T) {
 
 func TestAFilteredPageComesFromAnIndex(t *testing.T) {
 	s := newAuditStore(t, goose.DialectSQLite3)
-	for index, filter := range map[string]audit.Filter{
-		"time":    {Outcome: middleware.OutcomeSuccess, Risk: middleware.RiskLow},
-		"tenant":  {Tenant: "t", Outcome: middleware.OutcomeSuccess},
-		"name":    {Tenant: "t", Name: "n"},
-		"risk":    {Tenant: "t", Risk: middleware.RiskHigh},
-		"outcome": {Tenant: "t", Outcome: middleware.OutcomeDenied},
-		"user":    {Tenant: "t", User: "u", Name: "n"},
-		"key":     {Tenant: "t", User: "u", Key: "k"},
+	for filter, index := range map[audit.Filter]string{
+		{Outcome: middleware.OutcomeSuccess, Risk: middleware.RiskLow}: "time",
+		{Tenant: "t"}: "tenant",
+		{Tenant: "t", Outcome: middleware.OutcomeSuccess}: "tenant",
+		{Tenant: "t", Risk: middleware.RiskLow}:           "tenant",
+		{Tenant: "t", Name: "n"}:                          "name",
+		{Tenant: "t", Risk: middleware.RiskHigh}:          "risk",
+		{Tenant: "t", Outcome: middleware.OutcomeDenied}:  "outcome",
+		{Tenant: "t", User: "u"}:                          "user",
+		{Tenant: "t", User: "u", Name: "n"}:               "user",
+		{Tenant: "t", Key: "k"}:                           "key",
+		{Tenant: "t", User: "u", Key: "k"}:                "key",
+		{Tenant: "t", Call: "c"}:                          "call",
+		{Tenant: "t", Key: "k", Call: "c"}:                "call",
 	} {
 		for variant := range 8 {
 			filter := filter
@@ -70,10 +76,7 @@ func TestAFilteredPageComesFromAnIndex(t *testing.T) {
 				filter.AfterTime, filter.AfterSeq = time.Unix(2, 0), 7
 			}
 			query, args := auditPageQuery(filter, 100)
-			plan, err := queryAll(t.Context(), s, func(row scanner) (step string, err error) {
-				err = row.Scan(new(int), new(int), new(int), &step)
-				return step, err
-			}, "EXPLAIN QUERY PLAN "+query, args...)
+			plan, err := queryPlan(t, s, query, args...)
 			// A second step would be a sort.
 			if err != nil || len(plan) != 1 || !strings.Contains(plan[0], "USING INDEX audit_by_"+index) ||
 				variant > 1 && !strings.Contains(plan[0], "recorded_at") {
@@ -81,6 +84,23 @@ func TestAFilteredPageComesFromAnIndex(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestASummaryReadsOnlyItsTenantsRollUps(t *testing.T) {
+	s := newAuditStore(t, goose.DialectSQLite3)
+	for _, query := range []string{selectHours, selectBusiest} {
+		plan, err := queryPlan(t, s, query, "t", toolRollup, 0, 10)
+		if err != nil || plan[0] != "SEARCH audit_rollups USING PRIMARY KEY (tenant=? AND kind=? AND starts_at>?)" {
+			t.Errorf("the plan for %s is %q, %v", query, plan, err)
+		}
+	}
+}
+
+func queryPlan(t *testing.T, s *Store, query string, args ...any) ([]string, error) {
+	return queryAll(t.Context(), s, func(row scanner) (step string, err error) {
+		err = row.Scan(new(int), new(int), new(int), &step)
+		return step, err
+	}, "EXPLAIN QUERY PLAN "+query, args...)
 }
 
 func TestNoWriteRunsWhileTheStoreIsReadOnlyOrFull(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/pressly/goose/v3"
 
@@ -77,7 +78,7 @@ func (s schema) dialect(pool *pgxpool.Pool) sqlstore.Dialect {
 	}
 }
 
-// scrub writes the trail's table and its statistics anew.
+// scrub writes the trail's tables and their statistics anew.
 func (s schema) scrub(ctx context.Context, pool *pgxpool.Pool) error {
 	borrowed, err := pool.Acquire(ctx)
 	if err != nil {
@@ -87,7 +88,13 @@ func (s schema) scrub(ctx context.Context, pool *pgxpool.Pool) error {
 	conn := borrowed.Hijack()
 	defer conn.Close(ctx)
 
-	table := s.quoted() + ".audit_entries"
+	if err := rebuild(ctx, conn, s.quoted()+".audit_entries"); err != nil {
+		return err
+	}
+	return rebuild(ctx, conn, s.quoted()+".audit_rollups")
+}
+
+func rebuild(ctx context.Context, conn *pgx.Conn, table string) error {
 	var before, after uint32
 	const selectFile = `SELECT pg_relation_filenode($1::text::regclass)`
 	if err := conn.QueryRow(ctx, selectFile, table).Scan(&before); err != nil {

@@ -27,6 +27,13 @@ func Audit(t *testing.T, open func(*testing.T) audit.Archive) {
 		"PruningOnlyMovesForward":  auditPruningOnlyMovesForward,
 		"AChainSurvivesItsUpkeep":  auditChainSurvivesItsUpkeep,
 		"RewriteChangesOnlyItsOwn": auditRewriteChangesOnlyItsOwn,
+
+		"SummaryCountsCalls":           summaryCountsCalls,
+		"SummaryStartsWithTheDay":      summaryStartsWithTheDay,
+		"SummaryIsBounded":             summaryIsBounded,
+		"SummaryIgnoresAFailedAppend":  summaryIgnoresAFailedAppend,
+		"SummaryFollowsUpkeep":         summaryFollowsUpkeep,
+		"SummaryOutlivesNoEditedEntry": summaryOutlivesNoEditedEntry,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}

@@ -15,6 +15,7 @@ func Suspensions(t *testing.T, open func(*testing.T) suspend.Store) {
 		"AreListedOldestFirst":    suspensionsAreListedOldestFirst,
 		"AreLiftedByExactTarget":  suspensionsAreLiftedByExactTarget,
 		"NeverMistakeEmptyForAll": suspensionsNeverMistakeEmptyForAll,
+		"PassOnlyToThePlatform":   suspensionsPassOnlyToThePlatform,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -70,4 +71,23 @@ func suspensionsNeverMistakeEmptyForAll(t *testing.T, store suspend.Store) {
 		t.Error("an empty target was lifted")
 	}
 	wantSuspensions(t, store, added...)
+}
+
+func suspensionsPassOnlyToThePlatform(t *testing.T, store suspend.Store) {
+	made := func(by string, byTenant bool, age time.Duration) suspend.Suspension {
+		return suspend.Suspension{Target: suspend.Target{Tenant: "acme"}, By: by, Reason: by + "'s", ByTenant: byTenant, Created: sampleTime.Add(-age)}
+	}
+	tenants, platforms := made("ann", true, time.Hour), made("root", false, time.Hour)
+	for _, step := range []struct{ added, want suspend.Suspension }{
+		{tenants, tenants},
+		{made("bob", true, 0), tenants},
+		{made("root", false, 0), platforms},
+		{made("bob", true, 0), platforms},
+		{made("admin", false, 0), platforms},
+	} {
+		if err := store.AddSuspension(t.Context(), step.added); err != nil {
+			t.Fatal(err)
+		}
+		wantSuspensions(t, store, step.want)
+	}
 }

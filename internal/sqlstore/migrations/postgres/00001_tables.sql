@@ -85,6 +85,9 @@ CREATE TABLE audit_rollups (
     PRIMARY KEY (tenant, kind, starts_at, name)
 ) WITH (fillfactor = 70); -- With room on its page, a row changes without touching an index.
 
+-- ANALYZE keeps the statistics of a table that pruning has emptied, so they must hold no names.
+ALTER TABLE audit_rollups ALTER COLUMN name SET STATISTICS 0;
+
 CREATE INDEX audit_rollups_by_time ON audit_rollups (starts_at);
 
 CREATE TABLE audit_head (
