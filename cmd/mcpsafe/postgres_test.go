@@ -16,7 +16,7 @@ func TestCommandsWorkOnPostgreSQL(t *testing.T) {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { server.Stop() })
+	t.Cleanup(func() { _ = server.Stop() })
 	h := newHarness(t)
 	h.fails(exitUsage, "only a PostgreSQL store", "keys", "list", "--store-schema", "other")
 

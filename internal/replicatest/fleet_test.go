@@ -102,7 +102,7 @@ func startReplica(t *testing.T, s settings) *bufio.Reader {
 	must(t, cmd.Start())
 	t.Cleanup(func() {
 		stdin.Close()
-		defer time.AfterFunc(patience, func() { cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 		if err := cmd.Wait(); err != nil || t.Failed() {
 			t.Errorf("a replica ended with %v, and its log with:\n%s", err, log.String()[max(0, log.Len()-4000):])
 		}

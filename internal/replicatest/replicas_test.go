@@ -42,11 +42,12 @@ func (f *fleet) admitExactlyTheLimit(t *testing.T) {
 	attempts.Wait()
 	got := map[string]int{}
 	for _, reply := range replies {
-		if reply.OK() {
+		switch {
+		case reply.OK():
 			got["admitted"]++
-		} else if reply.Code() == "rate_limited" {
+		case reply.Code() == "rate_limited":
 			got["limited"]++
-		} else {
+		default:
 			got[reply.Code()+reply.Text()]++
 		}
 	}

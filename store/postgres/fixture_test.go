@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	os.Setenv("MCPSAFE_SECRET", strings.Repeat("s", 32))
 	os.Unsetenv("MCPSAFE_OLD_SECRETS")
 	if server, errNoServer = pgtemp.Start(context.Background()); errNoServer == nil {
-		defer server.Stop()
+		defer func() { _ = server.Stop() }()
 	}
 	m.Run()
 }
