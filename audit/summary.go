@@ -33,7 +33,8 @@ type Summary struct {
 	Hours []HourCounts `json:"hours"`
 
 	// Each has the 10 busiest, by their number of calls and then by name. Tools
-	// has only those with a class, since a client can make up any other name.
+	// has only those with a class, since a client can make up any other name,
+	// and none with ":" or "/" in its name, which [Erase] takes for personal.
 	Tools   []NamedCounts `json:"tools"`
 	Users   []NamedCounts `json:"users"`
 	Modules []NamedCounts `json:"modules"`

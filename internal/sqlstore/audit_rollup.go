@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcpsafe/mcpsafe/audit"
@@ -51,8 +52,8 @@ func (r rollups) count(e *audit.Entry, sign int64) {
 	}
 	r.add(rollupKey{e.Tenant, hourRollup, e.Time.Truncate(time.Hour).UnixMicro(), ""}, change)
 	day := e.Time.Truncate(rollupDay).UnixMicro()
-	// A client can make up any other name.
-	if e.Method == "tools/call" && e.Class != "" && e.Class != middleware.Unknown.String() {
+	// A client can make up any other name, and erasure takes one that looks like a URI for personal.
+	if e.Method == "tools/call" && e.Class != "" && e.Class != middleware.Unknown.String() && !strings.ContainsAny(e.Name, ":/") {
 		r.add(rollupKey{e.Tenant, toolRollup, day, e.Name}, change)
 	}
 	if e.User != "" {

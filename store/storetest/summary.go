@@ -53,7 +53,8 @@ func summaryCountsCalls(t *testing.T, store audit.Archive) {
 		func(e *audit.Entry) { e.Outcome, e.Count = middleware.OutcomeDenied, 3 },
 		func(e *audit.Entry) { e.Outcome, e.Count = middleware.OutcomePending, 4 },
 		// These are no tool's.
-		func(e *audit.Entry) { e.Method, e.Name = "resources/read", "notes://1" },
+		func(e *audit.Entry) { e.Method, e.Name = "prompts/get", "greet" },
+		func(e *audit.Entry) { e.Name = "people://ann" },
 		func(e *audit.Entry) { e.Name, e.Class, e.Module = "madeUp", "unknown", "" },
 		func(e *audit.Entry) { e.Name, e.Class, e.Module, e.User = "madeUp", "", "", "" },
 		// These are not the tenant's calls.
@@ -73,9 +74,9 @@ func summaryCountsCalls(t *testing.T, store audit.Archive) {
 		return audit.Counts{Success: successes, Error: 4, Denied: 6, Pending: 8}
 	}
 	got := summarize(t, store, "acme", time.Time{})
-	wantCounts(t, "hours", got.Hours, audit.HourCounts{Start: summaryHour(0), Counts: with(8)})
-	wantCounts(t, "users", got.Users, audit.NamedCounts{Name: awkwardText, Counts: with(6)})
-	wantCounts(t, "modules", got.Modules, audit.NamedCounts{Name: "core", Counts: with(4)})
+	wantCounts(t, "hours", got.Hours, audit.HourCounts{Start: summaryHour(0), Counts: with(10)})
+	wantCounts(t, "users", got.Users, audit.NamedCounts{Name: awkwardText, Counts: with(8)})
+	wantCounts(t, "modules", got.Modules, audit.NamedCounts{Name: "core", Counts: with(6)})
 	wantCounts(t, "tools", got.Tools, audit.NamedCounts{Name: "add", Counts: with(2)})
 	if _, err := audit.Summarize(t.Context(), store, "", time.Time{}); err == nil {
 		t.Error("a summary needs no tenant")

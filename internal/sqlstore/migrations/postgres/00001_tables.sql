@@ -129,8 +129,8 @@ CREATE TABLE suspensions (
     key_id     TEXT COLLATE "C" NOT NULL,
     tool       TEXT COLLATE "C" NOT NULL,
     made_by    TEXT             NOT NULL,
-    by_tenant  BOOLEAN          NOT NULL,
     reason     TEXT             NOT NULL,
     created_at BIGINT,
+    by_tenant  BOOLEAN          NOT NULL DEFAULT FALSE,
     PRIMARY KEY (tenant, user_id, key_id, tool)
 );

@@ -30,8 +30,8 @@ CREATE TABLE suspensions (
     key_id     TEXT    NOT NULL,
     tool       TEXT    NOT NULL,
     made_by    TEXT    NOT NULL,
-    by_tenant  INTEGER NOT NULL,
     reason     TEXT    NOT NULL,
     created_at INTEGER,
+    by_tenant  INTEGER NOT NULL DEFAULT FALSE,
     PRIMARY KEY (tenant, user_id, key_id, tool)
 ) STRICT;
