@@ -34,6 +34,8 @@ type Guard struct {
 	chain  *middleware.Chain
 	web    *endpoint
 	probes *probes
+	// storedModules is set if the entitlements are the Store's.
+	storedModules bool
 
 	// These outlive a policy, along with what they have counted or cached.
 	recorder    *audit.Recorder
@@ -87,6 +89,7 @@ func Protect(server *mcp.Server, cfg Config) (*Guard, error) {
 }
 
 func (g *Guard) assemble(ctx context.Context, cfg Config) (err error) {
+	g.storedModules = cfg.Entitlements == nil
 	if g.cfg, err = cfg.withDefaults(); err != nil {
 		return err
 	}

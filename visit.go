@@ -112,7 +112,11 @@ func (g *Guard) identify(ctx context.Context, req mcp.Request) (middleware.Princ
 
 // authenticate returns, beside a refusal, what is known of who tried.
 func (v *visit) authenticate(ctx context.Context) (middleware.Principal, error) {
-	caller, err := v.guard.cfg.Auth.Authenticate(ctx, v.token.Reveal(), v.request)
+	return v.authenticateWith(ctx, v.guard.cfg.Auth)
+}
+
+func (v *visit) authenticateWith(ctx context.Context, auth authn.Func) (middleware.Principal, error) {
+	caller, err := auth.Authenticate(ctx, v.token.Reveal(), v.request)
 	if err == nil {
 		return caller, nil
 	}

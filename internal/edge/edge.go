@@ -87,6 +87,13 @@ func (r *Rules) lists(host, name string) bool {
 	})
 }
 
+// CheckHost is like Check for a page that has its own defence against other origins.
+func (r *Rules) CheckHost(req *http.Request) error {
+	bare := req.WithContext(req.Context())
+	bare.Header = nil
+	return r.Check(bare)
+}
+
 func withoutPort(host string) string {
 	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
 		return host[:i]

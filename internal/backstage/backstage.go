@@ -1,0 +1,51 @@
+// Package backstage lends the console the parts of a guard that are not public API.
+package backstage
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/audit"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/entitle"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/rbac"
+	"github.com/mcpsafe/mcpsafe/suspend"
+)
+
+// Of returns the parts of a *mcpsafe.Guard. The root package sets it.
+var Of func(guard any) Parts
+
+// Parts are what the console needs of a guard.
+type Parts struct {
+	Name   string
+	Logger *slog.Logger
+	Shadow bool
+	// Secrets are the store's, or empty without one.
+	Secrets [][]byte
+
+	// Admit refuses a request for a host that the guard does not answer to.
+	Admit func(*http.Request) error
+	// SignIn authenticates a request with auth, or for nil with the guard's own,
+	// spends from the flood limit, and records a refusal.
+	SignIn func(r *http.Request, auth authn.Func, token string) (middleware.Principal, error)
+	// Policy describes the policy in force.
+	Policy func() Policy
+	Record middleware.RecordAction
+	Button *suspend.Button
+
+	// These are nil where the guard has none.
+	Keys         authn.KeyStore
+	Archive      audit.Archive
+	Modules      entitle.Store // only if it is what Entitlements reads
+	Entitlements entitle.Source
+	Spend        func(ctx context.Context, id string, expires time.Time) (fresh bool, err error)
+}
+
+// A Policy is what the console shows of one.
+type Policy struct {
+	Roles              *rbac.Roles
+	RoleNames, Modules []string
+}
