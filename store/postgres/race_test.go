@@ -81,7 +81,8 @@ func TestRacingSuspensionsKeepToTheCap(t *testing.T) {
 	name, admin := newSchema(), newPool(t, serverURL(t))
 	store := open(t, serverURL(t), name)
 	// The race is between counting and committing, so each commit waits at the gate.
-	execute(t, admin, `INSERT INTO `+name+`.suspensions SELECT n, '', '', '', '', '', 0 FROM generate_series(1, 9999) AS n`,
+	execute(t, admin, `INSERT INTO `+name+`.suspensions (tenant, user_id, key_id, tool, made_by, reason, by_tenant)
+			SELECT n, '', '', '', '', '', FALSE FROM generate_series(1, 9999) AS n`,
 		`CREATE TABLE `+name+`.gate ()`,
 		`CREATE FUNCTION `+name+`.pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO gate DEFAULT VALUES; RETURN NULL; END'`,
 		`CREATE CONSTRAINT TRIGGER pass AFTER INSERT ON `+name+`.suspensions INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION `+name+`.pass()`)
