@@ -44,7 +44,7 @@ func (s *Store) insertAll(ctx context.Context, tx *sql.Tx, insert bulkInsert, co
 // singly suits SQLite, which has no round trips, keeps a journal for a
 // statement of several rows, and looks up $1 as a name.
 func (b bulkInsert) singly(ctx context.Context, tx *sql.Tx, count int, row func(int) []any) error {
-	insert, err := tx.PrepareContext(ctx, b.before+"(?"+strings.Repeat(",?", b.columns-1)+")"+b.after) //nolint:gosec // Only placeholders are added.
+	insert, err := tx.PrepareContext(ctx, b.before+"(?"+strings.Repeat(",?", b.columns-1)+")"+b.after)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (b bulkInsert) grouped(ctx context.Context, tx *sql.Tx, count int, row func
 	places := make([]string, b.columns)
 	for done := 0; done < count; {
 		// Only powers of two, since each size is a statement that every connection keeps prepared.
-		tuples := make([]string, min(groupRows, 1<<(bits.Len(uint(count-done))-1))) //nolint:gosec // It is positive.
+		tuples := make([]string, min(groupRows, 1<<(bits.Len(uint(count-done))-1)))
 		args := make([]any, 0, len(tuples)*b.columns)
 		for i := range tuples {
 			for column := range places {

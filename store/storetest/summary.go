@@ -21,8 +21,8 @@ func toolCall(hour int, user, tool string) audit.Entry {
 	}
 }
 
-func successesAt(hour int, calls int64) audit.HourCounts {
-	return audit.HourCounts{Start: summaryHour(hour), Counts: audit.Counts{Success: calls}}
+func successAt(hour int) audit.HourCounts {
+	return audit.HourCounts{Start: summaryHour(hour), Counts: audit.Counts{Success: 1}}
 }
 
 func successesOf(name string, calls int64) audit.NamedCounts {
@@ -86,7 +86,7 @@ func summaryCountsCalls(t *testing.T, store audit.Archive) {
 func summaryStartsWithTheDay(t *testing.T, store audit.Archive) {
 	addEntries(t, store, toolCall(50, "ann", "add"), toolCall(23, "bob", "old"), toolCall(24, "ann", "add"))
 	got := summarize(t, store, "acme", summaryHour(47).In(time.FixedZone("east", 5*60*60)))
-	wantCounts(t, "hours", got.Hours, successesAt(24, 1), successesAt(50, 1))
+	wantCounts(t, "hours", got.Hours, successAt(24), successAt(50))
 	wantCounts(t, "tools", got.Tools, successesOf("add", 2))
 }
 
@@ -105,7 +105,7 @@ func summaryIsBounded(t *testing.T, store audit.Archive) {
 
 	got := summarize(t, store, "acme", time.Time{})
 	wantCounts(t, "users", got.Users, busiest[:10]...)
-	if len(got.Hours) != 10_000 || got.Hours[0] != successesAt(1, 1) {
+	if len(got.Hours) != 10_000 || got.Hours[0] != successAt(1) {
 		t.Errorf("got %d hours, want the latest 10,000", len(got.Hours))
 	}
 }
@@ -115,7 +115,7 @@ func summaryIgnoresAFailedAppend(t *testing.T, store audit.Archive) {
 	if store.AppendAudit(t.Context(), func(audit.Head) ([]audit.Row, []byte) { return rows, nil }) == nil {
 		t.Error("a row was appended twice")
 	}
-	wantCounts(t, "hours", summarize(t, store, "acme", time.Time{}).Hours, successesAt(0, 1))
+	wantCounts(t, "hours", summarize(t, store, "acme", time.Time{}).Hours, successAt(0))
 }
 
 func summaryFollowsUpkeep(t *testing.T, store audit.Archive) {
@@ -144,7 +144,7 @@ func summaryFollowsUpkeep(t *testing.T, store audit.Archive) {
 		t.Fatal(err)
 	}
 	got = summarize(t, store, "acme", time.Time{})
-	wantCounts(t, "hours after pruning", got.Hours, successesAt(2, 1))
+	wantCounts(t, "hours after pruning", got.Hours, successAt(2))
 	wantCounts(t, "users after pruning", got.Users, successesOf("cat", 1))
 	wantCounts(t, "tools after pruning", got.Tools, successesOf("bob", 1))
 }
