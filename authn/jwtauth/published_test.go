@@ -45,7 +45,10 @@ func TestKeysRotate(t *testing.T) {
 		expect(t, v, "a remembered token of a withdrawn key", old, refused)
 
 		last := issuer.Token(nil)
-		issuer.Override("/keys", answering(`{"keys":[]}`))
+		issuer.Override("/keys", func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second) // A request that does not wait for this goes by the old keys.
+			answering(`{"keys":[]}`)(w, r)
+		})
 		time.Sleep(5 * time.Minute)
 		expect(t, v, "five idle minutes after every key was withdrawn", last, refused)
 	})
