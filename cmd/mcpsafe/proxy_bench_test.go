@@ -60,41 +60,47 @@ func BenchmarkProxyAgainstRelay(b *testing.B) {
 	const turn = 50
 	for _, bench := range []struct {
 		name, tool string
-		kind       upstreamtest.Kind
+		kind       upstreamtest.Kind // or, if empty, the filesystem server
 		version    string
 	}{
 		{"read-legacy", "get_echo", upstreamtest.Legacy, wiretest.Legacy},
 		{"read-modern", "get_echo", upstreamtest.Modern, wiretest.Modern},
+		{"read-filesystem", "read_text_file", "", wiretest.Legacy},
 		{"write-legacy", "delete_note", upstreamtest.Legacy, wiretest.Legacy},
 	} {
 		b.Run(bench.name, func(b *testing.B) {
 			upstream := upstreamtest.Command(bench.kind)
-			self := upstream[0]
+			self, arguments := upstream[0], `{"z":"hello","a":42}`
+			if bench.kind == "" {
+				file := filepath.Join(b.TempDir(), "note.txt")
+				if err := os.WriteFile(file, []byte(strings.Repeat("A line of text.\n", 256)), 0o600); err != nil {
+					b.Fatal(err)
+				}
+				upstream, arguments = []string{nodeProgram(b, "mcp-server-filesystem"), filepath.Dir(file)}, `{"path":`+quoted(file)+`}`
+			}
 			clients := [2]*wiretest.Client{
 				startMeasuredProxy(b, []string{self, beProgram}, upstream).attach(bench.version, nil),
 				startProcess(b, append([]string{self, beRelay}, upstream...)).attach(bench.version, nil),
 			}
-			takeTurn := func(c *wiretest.Client) time.Duration {
-				start := time.Now()
-				for range turn {
-					if reply := c.Call(bench.tool, `{"z":"hello","a":42}`); !reply.OK() {
-						b.Fatal(reply)
-					}
-				}
-				return time.Since(start)
-			}
-			takeTurn(clients[0])
-			takeTurn(clients[1])
-			var spent [2]time.Duration
+			var took [2][]time.Duration
 			for b.Loop() {
 				for i, c := range clients {
-					spent[i] += takeTurn(c)
+					for range turn {
+						start := time.Now()
+						if reply := c.Call(bench.tool, arguments); !reply.OK() {
+							b.Fatal(reply)
+						}
+						took[i] = append(took[i], time.Since(start))
+					}
 				}
 			}
+			proxyMedian, proxyMean := medianAndMean(took[0])
+			relayMedian, relayMean := medianAndMean(took[1])
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(spent[0].Microseconds())/float64(b.N*turn), "proxy-µs/call")
-			b.ReportMetric(float64(spent[1].Microseconds())/float64(b.N*turn), "relay-µs/call")
-			b.ReportMetric(float64(spent[0])/float64(spent[1]), "proxy/relay")
+			b.ReportMetric(proxyMedian, "proxy-µs")
+			b.ReportMetric(relayMedian, "relay-µs")
+			b.ReportMetric(proxyMedian/relayMedian, "median-ratio")
+			b.ReportMetric(proxyMean/relayMean, "mean-ratio")
 		})
 	}
 }
@@ -125,4 +131,13 @@ func BenchmarkProxyIdleMemory(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(largest)*1024/1e6, "resident-MB")
+}
+
+// medianAndMean returns microseconds.
+func medianAndMean(times []time.Duration) (median, mean float64) {
+	slices.Sort(times)
+	for _, one := range times {
+		mean += one.Seconds() * 1e6 / float64(len(times))
+	}
+	return times[len(times)/2].Seconds() * 1e6, mean
 }

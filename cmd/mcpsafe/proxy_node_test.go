@@ -13,7 +13,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/internal/wiretest"
 )
 
-func nodeProgram(t *testing.T, name string) string {
+func nodeProgram(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(absolute(filepath.Join("..", "..", ".ci", "node", "node_modules", ".bin", name)))
 	if _, noNode := exec.LookPath("node"); err != nil || noNode != nil {

@@ -84,7 +84,7 @@ func TestAnOlderClientsRootsArePassedOn(t *testing.T) {
 		stdout, serverOut := io.Pipe()
 		go func() { _ = r.ServeStream(context.Background(), "ada", serverIn, serverOut) }()
 		client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
-		client.AddRoots(&mcp.Root{URI: "file:///apollo"})
+		client.AddRoots(&mcp.Root{URI: "file:///apollo"}) //nolint:staticcheck // Roots are deprecated, but servers still use them.
 		session, err := client.Connect(t.Context(), &mcp.IOTransport{Reader: stdout, Writer: stdin}, &mcp.ClientSessionOptions{ProtocolVersion: wiretest.Legacy})
 		if err != nil {
 			t.Fatal(err)

@@ -113,7 +113,7 @@ func (l *link) newClient(how greeting) *mcp.Client {
 		Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
 	}}
 	if m.cfg.Roots {
-		offers.RootsV2 = &mcp.RootCapabilities{ListChanged: true}
+		offers.RootsV2 = &mcp.RootCapabilities{ListChanged: true} //nolint:staticcheck // Roots are deprecated, but servers still use them.
 	}
 	client := mcp.NewClient(&mcp.Implementation{Name: "mcpsafe", Version: "1"}, &mcp.ClientOptions{
 		Capabilities:   offers,

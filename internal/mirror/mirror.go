@@ -132,7 +132,7 @@ func (m *Mirror) makeServer(hello *mcp.InitializeResult) {
 	}
 	if m.cfg.Roots {
 		opts.InitializedHandler = func(_ context.Context, req *mcp.InitializedRequest) { m.fetchRoots(req.Session) }
-		opts.RootsListChangedHandler = func(_ context.Context, req *mcp.RootsListChangedRequest) { m.fetchRoots(req.Session) }
+		opts.RootsListChangedHandler = func(_ context.Context, req *mcp.RootsListChangedRequest) { m.fetchRoots(req.Session) } //nolint:staticcheck // Roots are deprecated, but servers still use them.
 	}
 	m.server = mcp.NewServer(&identity, opts)
 	m.makeCatalog()

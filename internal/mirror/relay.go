@@ -162,7 +162,7 @@ func (m *Mirror) upstreamRound(c *call, req request) round {
 		r.state, r.responses = state, maps.Clone(req.responses)
 		maps.DeleteFunc(r.responses, func(_ string, response mcp.InputResponse) bool {
 			_, isForm := response.(*mcp.ElicitResult)
-			_, isRoots := response.(*mcp.ListRootsResult)
+			_, isRoots := response.(*mcp.ListRootsResult) //nolint:staticcheck // Roots are deprecated, but servers still use them.
 			return !isForm && (!isRoots || !m.cfg.Roots)
 		})
 	}
@@ -219,7 +219,7 @@ func (m *Mirror) mayAskAll(offers *mcp.ClientCapabilities, questions mcp.InputRe
 		switch q := question.(type) {
 		case *mcp.ElicitParams:
 			err = mayElicit(offers, q)
-		case *mcp.ListRootsParams:
+		case *mcp.ListRootsParams: //nolint:staticcheck // Roots are deprecated, but servers still use them.
 			if !m.mayAskForRoots(offers) {
 				err = errNoRoots
 			}

@@ -1,3 +1,4 @@
+//nolint:staticcheck // Roots are deprecated, but servers still use them.
 package mirror
 
 import (

@@ -126,7 +126,7 @@ func (f fixture) addConversations() {
 		})
 	}
 	ask("get_colour", &mcp.ElicitParams{Message: "Which colour?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{"colour":{"type":"string"}}}`)})
-	ask("get_roots", &mcp.ListRootsParams{})
+	ask("get_roots", &mcp.ListRootsParams{}) //nolint:staticcheck // Roots are deprecated, but servers still use them.
 }
 
 func (f fixture) addEffects() {
