@@ -23,10 +23,11 @@ const (
 // An empty Tenant means every tenant, and users are unique only within one.
 type Filter struct {
 	Tenant, User, Key, Name string
+	Call, ApprovalID        string
 	Outcome                 middleware.Outcome
 	Risk                    middleware.Risk
 	// Server has no index. In a large trail, narrow by something else too.
-	Server, Call string
+	Server string
 
 	Since time.Time // at or after
 	Until time.Time // before
@@ -40,7 +41,7 @@ type Filter struct {
 
 // stored returns f with its values as entries hold them.
 func (f Filter) stored() Filter {
-	for _, id := range [...]*string{&f.Tenant, &f.User, &f.Key, &f.Server, &f.Call} {
+	for _, id := range [...]*string{&f.Tenant, &f.User, &f.Key, &f.Server, &f.Call, &f.ApprovalID} {
 		*id = boundID(*id)
 	}
 	f.Name = boundText(f.Name, maxName)
@@ -51,6 +52,7 @@ func (f Filter) stored() Filter {
 func (f Filter) matches(e *Entry) bool {
 	return allows(f.Tenant, e.Tenant) && allows(f.User, e.User) && allows(f.Key, e.Key) && allows(f.Name, e.Name) &&
 		allows(f.Outcome, e.Outcome) && allows(f.Risk, e.Risk) && allows(f.Server, e.Server) && allows(f.Call, e.Call) &&
+		allows(f.ApprovalID, e.ApprovalID) &&
 		(f.Since.IsZero() || e.Time.UnixMicro() >= f.Since.UnixMicro()) &&
 		(f.Until.IsZero() || e.Time.UnixMicro() < f.Until.UnixMicro())
 }

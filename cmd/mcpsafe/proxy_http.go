@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/console"
 )
 
 // There is no limit on writing, since a stream stays open.
@@ -55,6 +56,7 @@ func (f listenFlags) listen(ctx context.Context) (net.Listener, error) {
 func proxyRoutes(guard *mcpsafe.Guard) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", guard)
+	mux.Handle("/console/", console.New(guard, nil))
 	mux.HandleFunc("GET /healthz", guard.ServeLive)
 	mux.HandleFunc("GET /readyz", guard.ServeReady)
 	mux.HandleFunc("/.well-known/", guard.ServeOAuthMetadata)
@@ -72,6 +74,7 @@ func serveHTTP(ctx context.Context, s *session, guard *mcpsafe.Guard, listener n
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	s.notef("Listening on http://%s/mcp", listener.Addr())
+	s.notef("The console is at http://%s/console/", listener.Addr())
 	select {
 	case err := <-served:
 		return err

@@ -17,11 +17,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/console"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
@@ -112,6 +114,7 @@ func (d *demo) serve(address string) (stop func() error, err error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", d.guard)
+	mux.Handle("/console/", console.New(d.guard, &console.Options{EditModules: true}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
 	return func() error {
@@ -136,10 +139,13 @@ Claude Code:
 Clients that take JSON settings:
   {"mcpServers": {"notes": {"type": "http", "url": %[1]q, "headers": {"Authorization": "Bearer %[3]s"}}}}
 
-To see what the agent does, and to decide its deletes:
+To see what the agent does and decide its deletes, sign in with the officer's key at
+  %[6]s
+
+Or use the command line:
   export MCPSAFE_STORE=%[5]q
   go run ./cmd/mcpsafe audit tail
   go run ./cmd/mcpsafe approvals list
   go run ./cmd/mcpsafe approvals approve ID --as demo-officer
-`, d.url, d.keys["viewer"], d.keys["editor"], d.keys["officer"], d.storePath)
+`, d.url, d.keys["viewer"], d.keys["editor"], d.keys["officer"], d.storePath, strings.TrimSuffix(d.url, "mcp")+"console/")
 }

@@ -132,6 +132,7 @@ func auditConditions(f audit.Filter) *auditWhere {
 		partial       string // the index's own condition
 	}{
 		{"call_id", f.Call, true, ""},
+		{"approval_id", f.ApprovalID, true, "approval_id <> ''"},
 		{"key_id", f.Key, true, ""},
 		{"user_id", f.User, true, ""},
 		{"outcome", string(f.Outcome), f.Outcome != middleware.OutcomeSuccess, "outcome <> 'success'"},

@@ -63,6 +63,7 @@ func TestAFilteredPageComesFromAnIndex(t *testing.T) {
 		{Tenant: "t", User: "u", Name: "n"}:               "user",
 		{Tenant: "t", Key: "k"}:                           "key",
 		{Tenant: "t", User: "u", Key: "k"}:                "key",
+		{Tenant: "t", ApprovalID: "a"}:                    "approval",
 		{Tenant: "t", Call: "c"}:                          "call",
 		{Tenant: "t", Key: "k", Call: "c"}:                "call",
 	} {

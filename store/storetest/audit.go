@@ -129,7 +129,7 @@ func auditFiltersAndPages(t *testing.T, store audit.Archive) {
 		audit.Entry{Time: auditTime(30), Tenant: "acme", User: "ann", Key: "k", Outcome: middleware.OutcomeSuccess, Risk: middleware.RiskLow},
 		audit.Entry{Time: auditTime(10), Tenant: "acme", User: "bob", Name: awkwardText, Outcome: middleware.OutcomeDenied},
 		audit.Entry{Time: auditTime(20), Tenant: "zeta", User: "ann", Server: "s", Risk: middleware.RiskHigh},
-		audit.Entry{Time: auditTime(20), Tenant: "Acme", Call: "c"},
+		audit.Entry{Time: auditTime(20), Tenant: "Acme", Call: "c", ApprovalID: "a"},
 	)
 	for _, test := range []struct {
 		filter audit.Filter
@@ -145,6 +145,7 @@ func auditFiltersAndPages(t *testing.T, store audit.Archive) {
 		{audit.Filter{Name: awkwardText}, "2"},
 		{audit.Filter{Server: "s"}, "3"},
 		{audit.Filter{Call: "c"}, "4"},
+		{audit.Filter{ApprovalID: "a"}, "4"},
 		{audit.Filter{Outcome: middleware.OutcomeSuccess}, "1"},
 		{audit.Filter{Outcome: middleware.OutcomeDenied}, "2"},
 		{audit.Filter{Risk: middleware.RiskLow}, "1"},

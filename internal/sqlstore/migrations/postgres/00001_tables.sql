@@ -71,6 +71,7 @@ CREATE INDEX audit_by_call   ON audit_entries (call_id, recorded_at, seq);
 -- These two cost a successful read nothing.
 CREATE INDEX audit_by_outcome ON audit_entries (outcome, recorded_at, seq) WHERE outcome <> 'success';
 CREATE INDEX audit_by_risk    ON audit_entries (risk, recorded_at, seq) WHERE risk <> 'low';
+CREATE INDEX audit_by_approval ON audit_entries (approval_id, recorded_at, seq) WHERE approval_id <> '';
 
 -- Roll-ups of audit_entries, which the chain does not cover.
 CREATE TABLE audit_rollups (

@@ -38,9 +38,10 @@ CREATE INDEX audit_by_key    ON audit_entries (key_id, recorded_at);
 CREATE INDEX audit_by_name   ON audit_entries (name, recorded_at);
 CREATE INDEX audit_by_call   ON audit_entries (call_id, recorded_at);
 
--- These two cost a successful read nothing.
+-- These cost a successful read nothing.
 CREATE INDEX audit_by_outcome ON audit_entries (outcome, recorded_at) WHERE outcome <> 'success';
 CREATE INDEX audit_by_risk    ON audit_entries (risk, recorded_at) WHERE risk <> 'low';
+CREATE INDEX audit_by_approval ON audit_entries (approval_id, recorded_at) WHERE approval_id <> '';
 
 -- Roll-ups of audit_entries, which the chain does not cover.
 CREATE TABLE audit_rollups (

@@ -1,0 +1,207 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/entitle"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/suspend"
+)
+
+const tableRows = 200
+
+func (q *request) holderOf(role string) middleware.Principal {
+	return middleware.Principal{Tenant: q.operator.Tenant, User: "any " + role, Grants: []middleware.Grant{{Role: role}}}
+}
+
+func (q *request) rolesPage() error {
+	explainer := q.guard.Explainer()
+	targets, err := explainer.Targets(q.ctx)
+	if err != nil {
+		return err
+	}
+	type row struct {
+		middleware.Target
+		Cells []mcpsafe.Explanation
+	}
+	data := struct {
+		Roles  []string
+		Rows   []row
+		Search string
+		More   int64
+	}{Roles: q.Policy().RoleNames, Search: q.query("q")}
+	for _, t := range targets {
+		if !strings.Contains(strings.ToLower(t.Name), strings.ToLower(data.Search)) {
+			continue
+		}
+		if len(data.Rows) == tableRows {
+			data.More++
+			continue
+		}
+		r := row{Target: t}
+		for _, role := range data.Roles {
+			r.Cells = append(r.Cells, explainer.Explain(q.ctx, mcpsafe.Question{Caller: q.holderOf(role), Kind: t.Kind, Name: t.Name}))
+		}
+		data.Rows = append(data.Rows, r)
+	}
+	return q.render("access", "Roles", data)
+}
+
+func (q *request) whyPage() error {
+	role, name := q.query("role"), q.r.URL.Query().Get("name")
+	question := mcpsafe.Question{Caller: q.holderOf(role), Kind: middleware.Kind(q.query("kind")), Name: name}
+	known := []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt}
+	if !slices.Contains(q.Policy().RoleNames, role) || !slices.Contains(known, question.Kind) {
+		return refuse(http.StatusNotFound, "The policy has no such role. Choose a cell from the table under Access.")
+	}
+	return q.render("why", "Why", struct {
+		mcpsafe.Explanation
+		Role, Name string
+	}{q.guard.Explainer().Explain(q.ctx, question), role, name})
+}
+
+func status(enabled bool, expires time.Time) string {
+	switch {
+	case !enabled:
+		return "revoked"
+	case !expires.IsZero() && !time.Now().Before(expires):
+		return "expired"
+	}
+	return "active"
+}
+
+func (q *request) modulesPage() error {
+	var held []entitle.Entitlement
+	if q.Entitlements != nil {
+		var err error
+		if held, err = q.Entitlements(q.ctx, q.operator.Tenant); err != nil {
+			return err
+		}
+	}
+	type row struct {
+		Name, Status string
+		Expires      time.Time
+	}
+	var rows []row
+	for _, module := range q.Policy().Modules {
+		r := row{Name: module, Status: "not granted"}
+		for _, e := range held {
+			if e.Module == module && r.Status != "active" {
+				r.Status, r.Expires = status(e.Enabled, e.Expires), e.Expires
+			}
+		}
+		rows = append(rows, r)
+	}
+	return q.render("modules", "Modules", struct {
+		Rows     []row
+		Editable bool
+	}{rows, q.opts.EditModules && q.Modules != nil})
+}
+
+func (q *request) setModule() error {
+	e := entitle.Entitlement{Tenant: q.operator.Tenant, Module: q.field("module"), Enabled: q.field("grant") == "yes"}
+	if !q.opts.EditModules || q.Modules == nil {
+		return refuse(http.StatusForbidden, "Modules cannot be changed here. Ask whoever runs this server.")
+	}
+	if !slices.Contains(q.Policy().Modules, e.Module) {
+		return refuse(http.StatusNotFound, "The policy names no such module. Reload the page and choose again.")
+	}
+	action := q.action("modules.grant", map[string]any{"module": e.Module})
+	if !e.Enabled {
+		action.Name, action.Protective = "modules.revoke", true
+	}
+	ctx := context.WithoutCancel(q.ctx)
+	if err := q.Record(ctx, action, func() error { return q.Modules.SetEntitlement(ctx, e) }); err != nil {
+		return err
+	}
+	return q.redirect(link("modules", "done", "module"))
+}
+
+// stops reports whether a suspension is aimed at this very operator.
+func stops(t suspend.Target, operator middleware.Principal) bool {
+	matches := func(field, value string) bool { return field == "" || field == value }
+	return t.Tool == "" && t.User+t.Key != "" &&
+		matches(t.Tenant, operator.Tenant) && matches(t.User, operator.User) && matches(t.Key, operator.Key)
+}
+
+// suspensions returns the tenant's, and those of the whole server that name nobody.
+func (q *request) suspensions() ([]suspend.Suspension, error) {
+	all, err := q.Button.List(q.ctx)
+	all = slices.DeleteFunc(all, func(s suspend.Suspension) bool {
+		return s.Tenant != q.operator.Tenant && s.Tenant+s.User+s.Key != ""
+	})
+	for i := range all {
+		if !all[i].ByTenant {
+			all[i].By, all[i].Reason = "", "" // They are the server's operators' own.
+		}
+	}
+	return all, err
+}
+
+func (q *request) stopPage() error {
+	suspensions, err := q.suspensions()
+	if err != nil {
+		return err
+	}
+	return q.render("stop", "Stop button", suspensions)
+}
+
+// maxSuspensions keeps one tenant from filling the list that all share.
+const maxSuspensions = 100
+
+func (q *request) suspend() error {
+	target, name := suspend.Target{Tenant: q.operator.Tenant}, q.field("name")
+	place, named := map[string]*string{"user": &target.User, "key": &target.Key, "tool": &target.Tool}[q.field("what")]
+	if named {
+		if err := checkName("The name", name); err != nil {
+			return err
+		}
+		*place = name
+	} else if q.field("what") != "tenant" {
+		return refuse(http.StatusBadRequest, "Choose whether to stop a user, a key, a tool or the whole tenant.")
+	}
+	if stops(target, q.operator) {
+		return refuse(http.StatusConflict, "That would lock you out of the console. Ask another administrator, or stop the key that your agent uses.")
+	}
+	reason, err := q.reason()
+	if err != nil {
+		return err
+	}
+	standing, err := q.suspensions()
+	if err != nil {
+		return err
+	}
+	if named && len(standing) >= maxSuspensions {
+		return refuse(http.StatusConflict, "There are %d suspensions already. Resume some, revoke keys instead, or stop the whole tenant.", maxSuspensions)
+	}
+	s := suspend.Suspension{Target: target, By: q.operator.User, Reason: reason, ByTenant: true}
+	if err := q.Button.Suspend(context.WithoutCancel(q.ctx), s, q.record); err != nil {
+		return err
+	}
+	return q.redirect(link("stop", "done", "suspended"))
+}
+
+func (q *request) resume() error {
+	form := q.r.PostForm
+	target := suspend.Target{Tenant: q.operator.Tenant, User: form.Get("user"), Key: form.Get("key"), Tool: form.Get("tool")}
+	standing, err := q.suspensions()
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(standing, func(s suspend.Suspension) bool { return s.Target == target }); i >= 0 {
+		if !standing[i].ByTenant {
+			return refuse(http.StatusForbidden, "Whoever runs this server made that suspension, and only they can lift it.")
+		}
+		err = q.Button.Resume(context.WithoutCancel(q.ctx), target, q.operator.User, q.record)
+	}
+	if err != nil && !errors.Is(err, suspend.ErrNotSuspended) {
+		return err
+	}
+	return q.redirect(link("stop", "done", "resumed"))
+}

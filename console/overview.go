@@ -1,0 +1,140 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/audit"
+)
+
+const day = 24 * time.Hour
+
+// A period is a span that the overview can show. Its days are UTC's, as the roll-ups' are.
+type period struct {
+	Name, Title string
+	days        int
+	step        time.Duration
+	ticks       int
+	layout      string
+}
+
+var periods = []period{
+	{"today", "Today", 1, time.Hour, 6, "15:04"},
+	{"week", "7 days", 7, 6 * time.Hour, 7, "Mon 2"},
+	{"month", "30 days", 30, day, 6, "2 Jan"},
+}
+
+// A chart is stacked bars, drawn 100 high and one wide each.
+type chart struct {
+	Title string
+	Top   int64
+	Bars  []bar
+	Ticks []string
+}
+
+type bar struct {
+	Label  string
+	Slices []slice
+}
+
+type slice struct {
+	Tone      string
+	Y, Height float64
+}
+
+// A ranking lists the busiest tools, callers or modules.
+type ranking struct {
+	Title, Filter string
+	Rows          []rank
+}
+
+type rank struct {
+	Name                string
+	Calls, Denied, Most int64
+}
+
+func total(c audit.Counts) int64 { return c.Success + c.Error + c.Denied + c.Pending }
+
+func add(sum *audit.Counts, c audit.Counts) {
+	sum.Success, sum.Error, sum.Denied, sum.Pending = sum.Success+c.Success, sum.Error+c.Error, sum.Denied+c.Denied, sum.Pending+c.Pending
+}
+
+func (q *request) overviewPage() error {
+	if q.Archive == nil {
+		return errNoStore
+	}
+	shown := periods[1]
+	if i := slices.IndexFunc(periods, func(p period) bool { return p.Name == q.query("period") }); i >= 0 {
+		shown = periods[i]
+	}
+	start := time.Now().UTC().Truncate(day).AddDate(0, 0, 1-shown.days)
+	summary, err := audit.Summarize(q.ctx, q.Archive, q.operator.Tenant, start)
+	if err != nil {
+		return err
+	}
+	var sum audit.Counts
+	steps := make([]audit.Counts, time.Duration(shown.days)*day/shown.step)
+	for _, hour := range summary.Hours {
+		if i := int(hour.Start.Sub(start) / shown.step); i >= 0 && i < len(steps) {
+			add(&steps[i], hour.Counts)
+			add(&sum, hour.Counts)
+		}
+	}
+	denials := make([]audit.Counts, len(steps))
+	for i, step := range steps {
+		denials[i].Denied = step.Denied
+	}
+	return q.render("overview", "Overview", struct {
+		Period   string
+		Periods  []period
+		Calls    int64
+		Sum      audit.Counts
+		Charts   []chart
+		Rankings []ranking
+	}{
+		shown.Name, periods, total(sum), sum,
+		[]chart{shown.chart("Calls", start, steps), shown.chart("Denials", start, denials)},
+		[]ranking{newRanking("Top tools", "name", summary.Tools), newRanking("Top callers", "user", summary.Users), newRanking("Usage by module", "", summary.Modules)},
+	})
+}
+
+func (p period) chart(title string, start time.Time, steps []audit.Counts) chart {
+	c := chart{Title: title, Top: 1}
+	for _, step := range steps {
+		c.Top = max(c.Top, roundUp(total(step)))
+	}
+	for i, step := range steps {
+		at := start.Add(time.Duration(i) * p.step)
+		if i%(len(steps)/p.ticks) == 0 {
+			c.Ticks = append(c.Ticks, at.Format(p.layout))
+		}
+		b, y := bar{Label: fmt.Sprintf("From %s: %s", at.Format("2 Jan, 15:04 UTC"), number(total(step)))}, 100.0
+		for j, count := range []int64{step.Success, step.Pending, step.Error, step.Denied} {
+			if count > 0 {
+				height := 100 * float64(count) / float64(c.Top)
+				y -= height
+				b.Slices = append(b.Slices, slice{[]string{"success", "pending", "error", "denied"}[j], y, height})
+			}
+		}
+		c.Bars = append(c.Bars, b)
+	}
+	return c
+}
+
+// roundUp keeps one significant digit, for the top of an axis.
+func roundUp(n int64) int64 {
+	unit := int64(1)
+	for unit*10 <= n {
+		unit *= 10
+	}
+	return (n + unit - 1) / unit * unit
+}
+
+func newRanking(title, filter string, counts []audit.NamedCounts) ranking {
+	r := ranking{Title: title, Filter: filter}
+	for _, named := range counts {
+		r.Rows = append(r.Rows, rank{named.Name, total(named.Counts), named.Denied, total(counts[0].Counts)})
+	}
+	return r
+}
