@@ -205,3 +205,50 @@ func TestRequestEditedInTheStoreDoesNotRun(t *testing.T) {
 		}
 	})
 }
+
+// lostHandBack loses the store's answer to the first change that makes a request approved again.
+type lostHandBack struct {
+	approval.Store
+	committed, release chan struct{}
+	lost               atomic.Bool
+}
+
+func (s *lostHandBack) UpdateApproval(ctx context.Context, r approval.Record) error {
+	err := s.Store.UpdateApproval(ctx, r)
+	if err != nil || r.Status != approval.Approved || r.Version <= 2 || s.lost.Swap(true) {
+		return err
+	}
+	close(s.committed)
+	<-s.release
+	return errors.New("connection reset")
+}
+
+func TestHandBackInDoubtLeavesAnotherProcessesClaimAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, nil)
+		addHeldTool(f, "deleteNote", runUntilCancelled)
+		store := &lostHandBack{Store: f.store, committed: make(chan struct{}), release: make(chan struct{})}
+		f.protect(holdingPolicy, mcpsafe.Config{Approvals: store, Stages: []middleware.Stage{{
+			Wrap: func(ctx context.Context, _ middleware.Call, next middleware.Handler) (mcp.Result, error) {
+				if !store.lost.Load() {
+					return nil, errors.New("no connection")
+				}
+				return next(ctx)
+			},
+		}}})
+		id := mustHold(t, f.connect(bubbleMode, f.key("acme", "ada", "editor")), "deleteNote", `{}`)
+		mustApprove(t, officerInbox(f), id)
+		<-store.committed
+
+		replica := openFixture(t, f.path, nil)
+		addHeldTool(replica, "deleteNote", runUntilCancelled)
+		replica.protect(holdingPolicy, mcpsafe.Config{})
+		passFakeTime(time.Second)
+		wantHandlerRuns(replica, 1)
+
+		close(store.release)
+		passFakeTime(5 * time.Second)
+		wantHandlerRuns(f, 0)
+		wantHeldStatus(f, id, approval.Running)
+	})
+}

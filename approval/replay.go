@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -115,7 +116,7 @@ func (r *Runner) claimAndRun(ctx context.Context, approved Record, call middlewa
 	}
 
 	_, stopRenewing := lease.While(ctx, claimInterval, func(ctx context.Context) error {
-		_ = r.amend(ctx, claim.ID, func(running Record) Record { // The next beat tries again.
+		_ = r.amend(ctx, claim.ID, math.MaxInt64, func(running Record) Record { // The next beat tries again.
 			return running.next(Running, time.Now().Add(claimLife))
 		})
 		return nil
@@ -124,16 +125,18 @@ func (r *Runner) claimAndRun(ctx context.Context, approved Record, call middlewa
 	stopRenewing()
 
 	later := !ran && err != nil && passing(middleware.AsDenial(err))
+	// A hand-back that failed may have been committed, and a claim after it is another process's.
+	lastOwn := int64(math.MaxInt64)
 	conclude := func(running Record) Record {
 		if later {
 			again := running.next(Approved, running.Expires)
-			again.Sealed = approved.Sealed
+			again.Sealed, lastOwn = approved.Sealed, again.Version
 			return again
 		}
 		return r.outcome(running, result, ran, err)
 	}
 	_, failure := backoff.Retry(ctx, func() (struct{}, error) {
-		err := r.amend(ctx, claim.ID, conclude)
+		err := r.amend(ctx, claim.ID, lastOwn, conclude)
 		if err != nil && r.life.Err() != nil {
 			err = backoff.Permanent(err)
 		}
@@ -149,12 +152,12 @@ func (r *Runner) claimAndRun(ctx context.Context, approved Record, call middlewa
 	return failure
 }
 
-// amend changes a request that is still running. It reads it first, since an
-// earlier change may have been committed although its answer was lost.
-func (r *Runner) amend(ctx context.Context, id string, change func(Record) Record) (err error) {
+// amend changes a request that is still running, at a version up to lastOwn. It reads
+// it first, since an earlier change may have been committed although its answer was lost.
+func (r *Runner) amend(ctx context.Context, id string, lastOwn int64, change func(Record) Record) (err error) {
 	defer middleware.Recover(&err)
 	record, err := r.store.get(ctx, id)
-	if err != nil || record.Status != Running {
+	if err != nil || record.Status != Running || record.Version > lastOwn {
 		return err
 	}
 	return r.store.update(ctx, change(record))
