@@ -49,6 +49,22 @@ type Entry struct {
 	Client    string `json:"client,omitempty"`
 }
 
+// userArgument returns the argument "user", which in an operator's action is whom it was about.
+func (e *Entry) userArgument() string {
+	var arguments map[string]any
+	_ = json.Unmarshal(e.Arguments, &arguments) // What is not an object names nobody.
+	user, _ := arguments["user"].(string)
+	return user
+}
+
+func (e *Entry) setUserArgument(user string) {
+	var arguments map[string]json.RawMessage
+	if json.Unmarshal(e.Arguments, &arguments) == nil && arguments != nil {
+		arguments["user"] = quote(user)
+		e.Arguments, _ = json.Marshal(arguments) // Each value has just been parsed.
+	}
+}
+
 // logRecord returns e with the same fields as its JSON has.
 func (e *Entry) logRecord() slog.Record {
 	attrs := make([]slog.Attr, 0, 22)

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 )
@@ -89,6 +88,8 @@ type subject struct{ tenant, user, asArgument string }
 
 func (s subject) partsOf(e *Entry) (theirs [parts]bool) {
 	if e.Tenant != s.tenant {
+		// An action with no tenant, such as suspending a user, is about that name in all of them.
+		theirs[contentPart] = e.Tenant == "" && e.Method == "operator" && s.isTargetOf(e)
 		return theirs
 	}
 	theirs[callerPart] = e.User == s.user
@@ -99,11 +100,7 @@ func (s subject) partsOf(e *Entry) (theirs [parts]bool) {
 
 // isTargetOf leaves calls alone: naming someone must not get a caller's own arguments erased.
 func (s subject) isTargetOf(e *Entry) bool {
-	if e.Class != "" || len(e.Arguments) == 0 {
-		return false
-	}
-	var arguments map[string]any
-	return json.Unmarshal(e.Arguments, &arguments) == nil && arguments["user"] == s.asArgument
+	return e.Class == "" && len(e.Arguments) > 0 && e.userArgument() == s.asArgument
 }
 
 // erase wipes parts of a row. It vouches for nothing that it finds: digests and

@@ -284,3 +284,26 @@ func TestMaintenanceWorksWhileServersWrite(t *testing.T) {
 	}
 	tr.intact(tr.intact("").Checkpoint)
 }
+
+func TestAnActionNamesItsUserUntilTheyAreErased(t *testing.T) {
+	const user = "ada@example.com"
+	tr := newTrail(t)
+	recorder := newRecorder(t, audit.Config{Store: tr})
+	for _, action := range [][2]string{{"acme", user}, {"", user}, {"zeta", user}, {"acme", "password=hunter2"}} {
+		details := map[string]any{"user": action[1], "reason": "ask bob@example.com"}
+		must(t, recorder.Act(t.Context(), middleware.Action{Name: "suspend", Tenant: action[0], Details: details}, func() error { return nil }))
+	}
+	const named, secret = `{"reason":"ask [REDACTED]","user":"` + user + `"}`, `{"reason":"ask [REDACTED]","user":"password=[REDACTED]"}`
+	wantArguments := func(want ...string) {
+		t.Helper()
+		for i, e := range tr.entries(audit.Filter{Name: "suspend"}) {
+			if string(e.Arguments) != want[i/2] {
+				t.Errorf("in tenant %q: got %s, want %s", e.Tenant, e.Arguments, want[i/2])
+			}
+		}
+	}
+	wantArguments(named, named, named, secret)
+	tr.erase("acme", user)
+	wantArguments(`"[ERASED]"`, `"[ERASED]"`, named, secret)
+	tr.intact("")
+}

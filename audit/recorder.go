@@ -124,7 +124,12 @@ func (r *Recorder) openSink(ctx context.Context, cfg Config) (sink, error) {
 // It waits at most seven seconds. After an error the entry may still be written later.
 func (r *Recorder) Record(ctx context.Context, e Entry) error {
 	e.Outcome = cmp.Or(e.Outcome, middleware.OutcomeSuccess)
+	user := e.userArgument()
 	e.mask(r.redactor, r.redactor.WithValues(r.redactor.Values(e.Arguments)...))
+	// Whom an operator acted on is kept as who acted is, even if it is an e-mail address.
+	if e.Method == "operator" && e.userArgument() != user {
+		e.setUserArgument(r.redactor.SecretsOnly().Text(user))
+	}
 	r.complete(&e)
 	return r.commit(ctx, &e)
 }

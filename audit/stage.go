@@ -131,6 +131,10 @@ func (r *Recorder) describe(call *middleware.Call, outcome middleware.Outcome, c
 		echo = call.EchoRedactor()
 	}
 	e.mask(redactor, echo)
+	// The server chose this name, so an argument that happens to spell it must not hide it.
+	if e.Name != call.Name && call.Name == call.Target && call.Kind != middleware.KindResource {
+		e.Name = redactor.Text(call.Name)
+	}
 	r.complete(&e)
 	return e
 }

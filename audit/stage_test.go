@@ -148,3 +148,14 @@ func TestNewRecorderNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestAnArgumentCannotHideWhichToolWasCalled(t *testing.T) {
+	withRig(t, audit.Config{}, func(t *testing.T, r rig) {
+		call := newCall(middleware.Read)
+		call.Kind, call.Name, call.Target = middleware.KindTool, "admin_login", "admin_login"
+		call.Arguments = json.RawMessage(`{"password":"admin"}`)
+		if e := r.entriesFor(t, call, nil, errors.New("admin is wrong"))[0]; e.Name != call.Name || e.Error != "[REDACTED] is wrong" {
+			t.Errorf("got the name %q and the error %q", e.Name, e.Error)
+		}
+	})
+}
