@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpsafe/mcpsafe/internal/lineconn"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
@@ -42,13 +45,19 @@ func (g *Guard) ServeStream(ctx context.Context, token string, in io.Reader, out
 		return fmt.Errorf("mcpsafe: %w", v.refused(ctx, caller, err))
 	}
 
-	conn := lineconn.New(in, out, g.cfg.Stdio.MaxLineBytes, func(reason string) {
-		refusal := g.inForce.Load().flood.Caller(caller)
-		if refusal == nil {
-			refusal = middleware.Deny(middleware.CodeInvalidArguments, "%s", reason)
+	conn := &meteredConn{visit: v, spend: func() bool {
+		flooded := g.inForce.Load().flood.Caller(caller)
+		if flooded != nil {
+			_ = v.refused(ctx, caller, flooded)
 		}
-		_ = v.refused(ctx, caller, refusal) // The connection has an answer of its own.
-	})
+		return flooded == nil
+	}}
+	conn.refused = func(reason string) {
+		if conn.spend() {
+			_ = v.refused(ctx, caller, middleware.Deny(middleware.CodeInvalidArguments, "%s", reason)) // The connection has an answer of its own.
+		}
+	}
+	conn.Conn = lineconn.New(in, out, g.cfg.Stdio.MaxLineBytes, conn.refused)
 	defer conn.Close()
 	session, err := g.server.Connect(context.WithValue(context.WithoutCancel(ctx), stdioVisitKey{}, v), conn, nil)
 	if err != nil {
@@ -68,4 +77,49 @@ func (g *Guard) ServeStream(ctx context.Context, token string, in io.Reader, out
 		return ctx.Err()
 	}
 	return err
+}
+
+// A meteredConn charges the flood limit for the messages that the chain does not.
+type meteredConn struct {
+	*lineconn.Conn
+	visit   *visit
+	spend   func() (admitted bool)
+	refused func(reason string)
+}
+
+func (c *meteredConn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
+
+// Read drops a notification that is over the limit, since the SDK would queue
+// any number. A cancellation only sheds work, so it always passes.
+func (c *meteredConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	for {
+		message, err := c.Conn.Read(ctx)
+		request, ok := message.(*jsonrpc.Request)
+		if !ok || request.IsCall() || request.Method == "notifications/cancelled" || c.spend() {
+			return message, err
+		}
+	}
+}
+
+// Write takes each error beyond the chain's own for a refusal by the SDK.
+// Middleware is not told a request's id, so they can only be counted.
+func (c *meteredConn) Write(ctx context.Context, message jsonrpc.Message) error {
+	if response, ok := message.(*jsonrpc.Response); ok && isRPCError(response.Error) && !c.claimOwed() &&
+		!strings.HasPrefix(response.Error.Error(), "handling '") { // lineconn reports undecodable params itself.
+		c.refused("The method is unknown, out of turn, or not part of that protocol version.")
+	}
+	return c.Conn.Write(ctx, message)
+}
+
+func (c *meteredConn) claimOwed() bool {
+	for owed := &c.visit.errorsOwed; ; {
+		if n := owed.Load(); n == 0 || owed.CompareAndSwap(n, n-1) {
+			return n > 0
+		}
+	}
+}
+
+func isRPCError(err error) bool {
+	_, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +41,8 @@ type visit struct {
 	inSession bool         // the request belongs to an HTTP session, or opens one
 	opening   *httpSession // the place kept for the session that it opens
 	reached   atomic.Bool  // the SDK passed the request on
+
+	errorsOwed atomic.Int64 // the chain's JSON-RPC errors that stdio has yet to write
 }
 
 type stdioVisitKey struct{}
@@ -62,7 +65,8 @@ func (g *Guard) visitOf(ctx context.Context, req mcp.Request) *visit {
 // receive is the guard's outermost middleware.
 func (g *Guard) receive(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		if v := g.visitOf(ctx, req); v != nil && v.request != nil {
+		v := g.visitOf(ctx, req)
+		if v != nil && v.request != nil {
 			v.reached.Store(true)
 			if session, ok := req.GetSession().(*mcp.ServerSession); ok && v.opening != nil {
 				g.web.sessions.opened(v.opening, session)
@@ -71,7 +75,11 @@ func (g *Guard) receive(next mcp.MethodHandler) mcp.MethodHandler {
 				ctx = withValuesOf{ctx, v.withTokenInfo(context.WithoutCancel(v.request.Context()))}
 			}
 		}
-		return next(ctx, method, req)
+		result, err := next(ctx, method, req)
+		if v != nil && v.request == nil && isRPCError(err) && !strings.HasPrefix(method, "notifications/") {
+			v.errorsOwed.Add(1)
+		}
+		return result, err
 	}
 }
 
@@ -130,10 +138,16 @@ func (v *visit) authenticateWith(ctx context.Context, auth authn.Func) (middlewa
 // orFlood charges a refusal to the client's address, and replaces it once there are too many.
 // Good credentials are never held to this, so a stranger cannot lock out those who share an address.
 func (v *visit) orFlood(refusal error) error {
-	if flooded := v.guard.inForce.Load().flood.Address(v.remote); flooded != nil {
-		return flooded
+	flooded := v.guard.inForce.Load().flood.Address(v.remote)
+	if flooded == nil {
+		return refusal
 	}
-	return refusal
+	// An outage is not the client's fault, so it keeps its answer. The trail only counts it.
+	if outage := *middleware.AsDenial(refusal); statusOf(outage.Code) == http.StatusServiceUnavailable {
+		outage.Cause = errors.Join(outage.Cause, middleware.ErrFlood)
+		return &outage
+	}
+	return flooded
 }
 
 func (g *Guard) locate(ctx context.Context, req mcp.Request) (transport, remote string) {

@@ -122,16 +122,33 @@ func (c *Chain) inner(ctx context.Context, method string, req mcp.Request) (mcp.
 	return (*c.next.Load())(ctx, method, req)
 }
 
-// notify lets a notification through. None has an answer, and some precede the handshake.
+// notify lets a signed-in caller's notification through. None has an answer, and some precede the handshake.
 func (c *Chain) notify(ctx context.Context, method string, req mcp.Request) (_ mcp.Result, err error) {
+	f, own := c.newFlight(ctx, method, req)
+	// A cancellation has taken effect already, and has no handler.
+	if method != notificationCancelled {
+		if err := f.identifySender(own); err != nil {
+			return nil, c.Refused(ctx, f.call, err)
+		}
+	}
 	defer func() {
 		if denial, ok := errors.AsType[*Denial](err); ok {
-			f, ctx := c.newFlight(ctx, method, nil)
-			f.logCause(ctx, denial)
+			f.logCause(own, denial)
 		}
 	}()
 	defer Recover(&err)
+	// A handler that waits for the client holds up its session, which cannot even be closed meanwhile.
+	ctx, cancel := context.WithTimeout(ctx, f.Caps.Timeout)
+	defer cancel()
 	return c.inner(ctx, method, req)
+}
+
+func (f *flight) identifySender(ctx context.Context) (err error) {
+	defer Recover(&err)
+	f.describe(ctx)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	return f.identify(ctx)
 }
 
 func (c *Chain) enter() { c.active.Add(1) }

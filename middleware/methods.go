@@ -29,13 +29,14 @@ const (
 	methodPing       = "ping"
 	methodSetLevel   = "logging/setLevel"
 
-	notificationUpdated = "notifications/resources/updated"
+	notificationUpdated   = "notifications/resources/updated"
+	notificationCancelled = "notifications/cancelled"
 )
 
 // isNotification goes by the four known names: a custom method may be called anything.
 func isNotification(method string) bool {
 	switch method {
-	case "notifications/initialized", "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed":
+	case "notifications/initialized", notificationCancelled, "notifications/progress", "notifications/roots/list_changed":
 		return true
 	}
 	return false
