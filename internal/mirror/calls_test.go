@@ -34,6 +34,7 @@ func TestParkingIsBounded(t *testing.T) {
 			t.Error("want the owner to resume the call exactly once")
 		}
 		time.Sleep(parkTime + time.Second)
+		synctest.Wait()
 		if forgotten.Err() == nil || resumed.Err() != nil || len(book.parked) > 0 {
 			t.Errorf("forgotten call: %v; resumed call: %v; %d still parked", forgotten.Err(), resumed.Err(), len(book.parked))
 		}

@@ -14,27 +14,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-const maxRedirects = 5
-
 func (l *link) httpTransport() mcp.Transport {
 	base := http.DefaultTransport.(*http.Transport).Clone()
 	base.MaxIdleConnsPerHost = base.MaxIdleConns // There is only one host.
 	context.AfterFunc(l.ctx, base.CloseIdleConnections)
 	return &mcp.StreamableClientTransport{
 		Endpoint: l.mirror.cfg.URL.String(), MaxEventSize: maxMessageBytes,
-		HTTPClient: &http.Client{Transport: webTransport{l, base}, CheckRedirect: stayOnOrigin},
+		// With no CheckRedirect, the SDK follows no redirect to another origin, where the headers would go too.
+		HTTPClient: &http.Client{Transport: webTransport{l, base}},
 	}
-}
-
-// stayOnOrigin keeps the headers and the arguments from reaching any other server.
-func stayOnOrigin(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; req.URL.Scheme != first.Scheme || !strings.EqualFold(req.URL.Host, first.Host) {
-		return fmt.Errorf("it redirects to %s://%s, which is not followed: if you trust that, give its URL instead", req.URL.Scheme, req.URL.Host)
-	}
-	if len(via) > maxRedirects {
-		return fmt.Errorf("it redirects over %d times", maxRedirects)
-	}
-	return nil
 }
 
 // webTransport adds the configured headers, and shows the link each message that comes back.
