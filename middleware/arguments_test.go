@@ -166,3 +166,23 @@ func TestARuleThatDoesNotFitBlocksItsTarget(t *testing.T) {
 		}
 	})
 }
+
+func TestInjectOrScopeOnAnArgumentThatTakesNoStringBlocks(t *testing.T) {
+	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+		r.rules = map[string]rule{
+			"inject":   allowed(rule{Inject: map[string]middleware.Identity{"number": middleware.InjectTenant}}),
+			"pattern":  allowed(rule{InjectOrDrop: map[string]middleware.Identity{"optional": middleware.InjectTenant}}),
+			"scope":    allowed(rule{Scopes: []middleware.ScopeSource{{Kind: "project", Argument: "number"}}}),
+			"nullable": allowed(rule{Inject: map[string]middleware.Identity{"text": middleware.InjectUser, "any": middleware.InjectUser}}),
+		}
+		for name := range r.rules {
+			r.addTool(name, `"number":{"type":"integer"},"optional":{"type":["null","integer"]},"text":{"type":["null","string"]},"any":true`)
+		}
+		c := r.start()
+		wantCode(t, c.Call("inject", "{}"), middleware.CodeBlocked)
+		listed := c.Request("tools/list", nil).Each("tools", "name")
+		if strings.Join(listed, " ") != "nullable" || strings.Count(r.logged(), "is not a string") != 3 {
+			t.Errorf("listed %q and logged %s", listed, r.logged())
+		}
+	})
+}

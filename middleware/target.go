@@ -162,6 +162,29 @@ func lacks(key, field string) error {
 	return fmt.Errorf("%s names the argument %q, which it does not have: correct the rule", key, field)
 }
 
+// refusesStrings reports whether an argument's own type rules out a tenant, user or scope id.
+// The tool would be listed, and its calls refused for a fault that the caller cannot mend.
+func (t *target) refusesStrings(name string) bool {
+	if !t.declares(name) {
+		return false
+	}
+	decoded, _ := decodeExact(t.schema.JSON()) // It has been parsed before.
+	schema, _ := decoded.(map[string]any)
+	properties, _ := schema["properties"].(map[string]any)
+	property, _ := properties[name].(map[string]any)
+	switch kinds := property["type"].(type) {
+	case string:
+		return kinds != "string"
+	case []any:
+		return !slices.Contains(kinds, "string")
+	}
+	return false
+}
+
+func notAString(key, field string) error {
+	return fmt.Errorf("%s names the argument %q, which is not a string: correct the rule, or the argument's type", key, field)
+}
+
 func (t *target) compileFields() error {
 	inject := map[string]Identity{}
 	maps.Copy(inject, t.rule.InjectOrDrop)
@@ -171,6 +194,8 @@ func (t *target) compileFields() error {
 		switch from := inject[name]; {
 		case from != InjectTenant && from != InjectUser:
 			return fmt.Errorf("inject cannot take %q from %q: use tenant or user", name, from)
+		case t.refusesStrings(name):
+			return notAString("inject", name)
 		case t.declares(name):
 			t.injected = append(t.injected, injection{name, from})
 		case needed:
@@ -183,6 +208,9 @@ func (t *target) compileFields() error {
 	for _, source := range t.rule.Scopes {
 		if !t.declares(source.Argument) {
 			return lacks("scope", source.Argument)
+		}
+		if t.refusesStrings(source.Argument) {
+			return notAString("scope", source.Argument)
 		}
 		t.policyFields = append(t.policyFields, source.Argument)
 	}
