@@ -28,6 +28,9 @@ var (
 	fileExtensions = setOf(`c cc cpp cs css go h html java js json jsx kt md php py rb rs sh sql swift toml ts tsx txt xml yaml yml`)
 )
 
+// Markdown closes a bold name on either side of its colon.
+const bold = "**"
+
 // findAssignment is anchored at the = or : after a name.
 func (sc *scanner) findAssignment(i int) {
 	text := sc.text
@@ -36,6 +39,9 @@ func (sc *scanner) findAssignment(i int) {
 		return
 	}
 	a := nameBefore(text, i)
+	if separator == ':' && strings.HasSuffix(text[:i], bold) {
+		a = nameBefore(text, i-len(bold))
+	}
 	if separator == '=' && stringTypes.has(a.name) { // password: str = "…"
 		end := skipBack(text, a.start, blank)
 		if at(text, end-1) == ':' {
@@ -49,6 +55,9 @@ func (sc *scanner) findAssignment(i int) {
 	}
 	value := i + 1
 	switch {
+	case separator == ':' && strings.HasPrefix(text[value:], bold+" "):
+		a.style = spaced
+		value += len(bold)
 	case separator == ':' && next == '=', separator == '=' && next == '>':
 		a.style = program
 		value++
@@ -107,6 +116,8 @@ func (sc *scanner) secrecyInText(a assignment, value int) secrecy {
 		return sc.secrecyOfLabelBefore(a.start)
 	case (before == '?' || before == '&') && signatureNames.has(a.name):
 		return secret
+	case (before == '?' || before == '&') && (a.name == "key" || a.name == "code") && beginsOpaque(text[value:], 20):
+		return secret
 	case found <= ambiguous && before == ' ' && !a.quoted:
 		// The name may be a phrase: "API key", "date of birth", "next page token".
 		start := a.start
@@ -157,7 +168,7 @@ func (sc *scanner) secrecyOfLabelBefore(start int) secrecy {
 // shortFlags are the flags that take a password in particular commands.
 var shortFlags = [...]struct{ command, flag string }{
 	{"curl ", "-u"}, {"curl ", "--user"}, {"mysql", "-p"}, {"mariadb", "-p"}, {"mongo", "-p"},
-	{"sshpass", "-p"}, {" login ", "-p"}, {"redis-cli ", "-a"},
+	{"sshpass", "-p"}, {" login ", "-p"}, {"redis-cli ", "-a"}, {"sqlcmd ", "-P"}, {"ldap", "-w"},
 }
 
 // findFlag is anchored at the first dash of a flag whose value is not joined to it by =.
@@ -198,10 +209,82 @@ func (sc *scanner) findShortFlag(a assignment) {
 		if !glued && (short.command == "mysql" || short.command == "mariadb") {
 			continue
 		}
-		if value := skip(text, a.start+len(short.flag), blank); at(text, value) != '-' {
+		if value := skip(text, a.start+len(short.flag), blank); at(text, value) != '-' && !isPortMapping(lineAfter(text, value)) {
 			sc.addValue(a, value)
 		}
 		return
+	}
+}
+
+// isPortMapping recognises the value of -p in "docker run --name mysql -p 3306:3306".
+func isPortMapping(line string) bool {
+	outer, inner, _ := strings.Cut(line[:skipTo(line, 0, space)], ":")
+	return isPort(outer) && isPort(inner)
+}
+
+// beginsOpaque reports whether s begins with at least size bytes that read as a key rather than a word or a number.
+func beginsOpaque(s string, size int) bool {
+	s = head(s, maxLook)
+	s = s[:skip(s, 0, base64URL|plusSlash)]
+	return len(s) >= size && anyOf(s, digit) && anyOf(s, letter)
+}
+
+// findCall is anchored at the bracket of Setenv("API_KEY", "…") and of setPassword("…").
+func (sc *scanner) findCall(i int) {
+	text := sc.text
+	q := at(text, i+1)
+	if text[i] != '(' || !oneOf(q, `"'`) || !wordByte.has(at(text, i-1)) {
+		return
+	}
+	a := assignment{start: i, quoted: true, secrecy: secret}
+	before := lineBefore(text, i)
+	function := before[skipBack(before, len(before), identifier):]
+	if (hasPrefixFold(function, "set") || hasPrefixFold(function, "with")) && sc.secrecyOf(function) != public {
+		sc.addQuoted(a, i+1)
+		return
+	}
+	rest := head(text[i+2:], maxName)
+	end := skip(rest, 0, nameByte)
+	value := skip(rest, end+len(`",`), blank)
+	if at(rest, end) == q && at(rest, end+1) == ',' && at(rest, value) == q && at(rest, 0) != '-' && sc.secrecyOfLabel(rest[:end]) != public {
+		sc.addQuoted(a, i+2+value)
+	}
+}
+
+// minSpoken is the length from which a value after "is" or "set" is more than a word such as utf8.
+const minSpoken = 12
+
+// findSpokenSecret is anchored at the verb of "the API key is …" and of "config set api_key …".
+// Only the value's look tells these from other sentences.
+func (sc *scanner) findSpokenSecret(i int) {
+	text := sc.text
+	var name string
+	var value int
+	switch rest := text[i:]; {
+	case !startsWord(text, i):
+		return
+	case strings.HasPrefix(rest, "is "):
+		if value = i + len("is "); !beginsOpaque(text[value:], minSpoken) {
+			return
+		}
+		before := lineBefore(text, i)
+		start := len(before)
+		for range 3 {
+			start = skipBack(before, skipBack(before, start, blank), nameByte)
+		}
+		name = before[start:]
+	case strings.HasPrefix(rest, "set "), strings.HasPrefix(rest, "setx "):
+		rest = head(rest, maxName)
+		start := strings.IndexByte(rest, ' ') + 1
+		end := skip(rest, start, nameByte)
+		if name, value = rest[start:end], i+end+1; at(rest, end) != ' ' || !beginsOpaque(text[value:], minSpoken) {
+			return
+		}
+	default:
+		return
+	}
+	if found := sc.judge(name, true); found != public {
+		sc.addValue(assignment{name: name, start: i, secrecy: found, style: flagged}, value)
 	}
 }
 
@@ -247,10 +330,14 @@ func (sc *scanner) findSpokenPassword(i int) {
 		return
 	case hasPrefixFold(text[i:], "password is "):
 		value = i + len("password is ")
+	case hasPrefixFold(text[i:], "password by '"): // IDENTIFIED WITH mysql_native_password BY
+		value = i + len("password by ")
 	case hasPrefixFold(text[i:], "password "):
 		value = i + len("password ")
 	case strings.HasPrefix(text[i:], "IDENTIFIED BY "):
 		value = i + len("IDENTIFIED BY ")
+	case strings.HasPrefix(text[i:], "identified by '"):
+		value = i + len("identified by ")
 	default:
 		return
 	}

@@ -95,6 +95,7 @@ func BenchmarkHostile(b *testing.B) {
 		{"assign", "token="}, {"calls", "token: a(b) "}, {"quotes", `token="`}, {"brackets", "token=["}, {"block", "token: |\n"},
 		{"colons", "a b c:"}, {"flags", " -p"}, {"elements", "<a "}, {"masks", "token=[REDACTED] "}, {"words", "pin_"},
 		{"backslashes", `\`}, {"layers", "%252525252520"}, {"colours", "\x1b[1"},
+		{"setters", `setPassword("`}, {"spoken", "token is a1a1a1a1a1a1-"},
 	} {
 		benchmarkSizes(b, hostile[0], func(size int) []byte {
 			return appendQuoted(nil, strings.Repeat(hostile[1], size/len(hostile[1])))

@@ -146,26 +146,30 @@ func (w *walker) maskWhole(s span, value string) {
 	w.edits = append(w.edits, edit{s, text})
 }
 
-// object also masks the value of {"name": "password", "value": …}, in either order.
+// object also masks the value of {"name": "password", "value": …}, in either order,
+// and what a browser tool types: {"element": "Password field", "text": …}.
 func (w *walker) object(depth int) bool {
 	w.eat('{')
 	if w.closes('}') {
 		return true
 	}
 	named, base := public, len(w.pending)
+	var typed span
+	var intoPassword bool
 	for more := true; more; more = w.eat(',') {
 		masked, ok := w.string()
 		if !ok || !w.eat(':') {
 			return false
 		}
 		var p place
-		var isLabel, isValue bool
+		var isLabel, isValue, isElement, isText bool
 		if key := w.last; !w.skipping {
 			p = place{secrecy: w.secrecyOf(key), isID: w.words.endsWithID()}
 			if masked != key { // Masking again must find nothing new.
 				p.secrecy = max(p.secrecy, w.secrecyOf(masked))
 			}
 			isLabel, isValue = isLabelKey(key), isValueKey(key)
+			isElement, isText = key == "element" || key == "selector", key == "text"
 		}
 		if isValue {
 			p.secrecy = max(p.secrecy, named)
@@ -177,6 +181,12 @@ func (w *walker) object(depth int) bool {
 		if isLabel && w.doc[start] == '"' {
 			named = max(named, w.secrecyOfLabel(w.last))
 		}
+		if isElement && w.doc[start] == '"' && isPasswordBox(w.last) {
+			named, intoPassword = max(named, secret), true
+		}
+		if isText && w.doc[start] == '"' {
+			typed = span{start, w.pos}
+		}
 		if isValue && !oneOf(w.doc[start], "{[") {
 			w.pending = append(w.pending, span{start, w.pos})
 		}
@@ -185,6 +195,9 @@ func (w *walker) object(depth int) bool {
 		for _, s := range w.pending[base:] {
 			w.hide(s, named)
 		}
+	}
+	if intoPassword && typed != (span{}) {
+		w.hide(typed, secret)
 	}
 	w.pending = w.pending[:base]
 	return w.closes('}')

@@ -31,9 +31,10 @@ var terms = func() (table [26][26][]term) {
 			consumerkey decryptionkey deploykey encryptionkey hmackey idtoken licencekey licensekey masterkey
 			privatekey privkey refreshtoken rolekey secretkey servicekey sessionkey sessiontoken sharedkey signingkey
 			sshkey storagekey subscriptionkey sharedaccesssignature clientassertion codeverifier
-			authcode authorizationcode backupcode mfacode otpcode recoverycode verificationcode securityanswer`},
+			authcode authorizationcode backupcode mfacode onetimecode otpcode recoverycode verificationcode securityanswer
+			functionskey githubpat`},
 		{term{secrecy: secret, atEnd: true}, `authorization authorisation cookie cookies creds psk
-			jsessionid phpsessid sessid pincode`},
+			jsessionid phpsessid sessid pincode dbpass userpass storepass keypass requirepass`},
 		{term{secrecy: ambiguous, atEnd: true}, `token auth bearer jwt pass pw pwd pin otp totp csrf xsrf`},
 		{term{secrecy: personal}, `ssn socialsecurity nationalinsurance ninumber nino nationalid taxid passportnumber
 			passportno driverslicense driverlicense drivinglicence iban accountnumber routingnumber sortcode
@@ -177,7 +178,27 @@ func (sc *scanner) secrecyOfFlag(flag string) secrecy {
 }
 
 func isLabelKey(key string) bool {
-	return len(key) == len("name") && hasPrefixFold(key, "name") || len(key) == len("key") && hasPrefixFold(key, "key")
+	return isAnyOf(key, "name", "key", "field", "header", "path", "parameterkey")
 }
 
-func isValueKey(key string) bool { return len(key) == len("value") && hasPrefixFold(key, "value") }
+func isValueKey(key string) bool { return isAnyOf(key, "value", "parametervalue") }
+
+// isAnyOf reports whether s is one of the lower-case names, in any case.
+func isAnyOf(s string, names ...string) bool {
+	for _, name := range names {
+		if len(s) == len(name) && hasPrefixFold(s, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// isPasswordBox reports whether a browser tool's selector, or its words for an element, mention a password.
+func isPasswordBox(element string) bool {
+	for i := range min(len(element), maxName) {
+		if hasPrefixFold(element[i:], "password") {
+			return true
+		}
+	}
+	return false
+}

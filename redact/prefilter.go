@@ -27,8 +27,10 @@ var builtins = [...]builtin{
 	{find: (*scanner).findInfixKey, begins: func(a, b byte) bool { return a == '~' || a == ':' && b == 'A' }},
 	{find: (*scanner).findAssignment, begins: func(a, _ byte) bool { return a == '=' || a == ':' }},
 	{find: (*scanner).findFlag, begins: func(a, b byte) bool { return a == '-' && (b == '-' || letter.has(b)) }},
+	{find: (*scanner).findCall, begins: pairOf("(", `"'`)},
 	{find: (*scanner).findElement, begins: func(a, b byte) bool { return a == '<' && letter.has(b) }},
-	{find: (*scanner).findSpokenPassword, begins: func(a, b byte) bool { return lower(a) == 'p' && lower(b) == 'a' || a == 'I' && b == 'D' }},
+	{find: (*scanner).findSpokenPassword, begins: func(a, b byte) bool { return lower(a) == 'p' && lower(b) == 'a' || lower(a) == 'i' && lower(b) == 'd' }},
+	{find: (*scanner).findSpokenSecret, begins: func(a, b byte) bool { return a == 'i' && b == 's' || a == 's' && b == 'e' }},
 	{find: (*scanner).findEmail, begins: func(a, _ byte) bool { return a == '@' }},
 	{find: (*scanner).findNumber, begins: func(a, b byte) bool { return digit.has(a) || (a == '+' || a == '(') && digit.has(b) }},
 	{find: (*scanner).findAccountID, begins: beginsAccountID},
@@ -44,8 +46,8 @@ func pairOf(firsts, seconds string) func(a, b byte) bool {
 // may be anchored there. inWordBuiltins has the bits that count inside a word.
 var candidates, inWordBuiltins = indexBuiltins()
 
-func indexBuiltins() (table *[utf8.RuneSelf][utf8.RuneSelf]uint16, inWord uint16) {
-	table = new([utf8.RuneSelf][utf8.RuneSelf]uint16)
+func indexBuiltins() (table *[utf8.RuneSelf][utf8.RuneSelf]uint32, inWord uint32) {
+	table = new([utf8.RuneSelf][utf8.RuneSelf]uint32)
 	for n, detector := range builtins {
 		if detector.inWord {
 			inWord |= 1 << n
@@ -75,7 +77,7 @@ func (sc *scanner) findBuiltin(text string) {
 		}
 		previous = current
 		for ; set != 0; set &= set - 1 {
-			builtins[bits.TrailingZeros16(set)].find(sc, i)
+			builtins[bits.TrailingZeros32(set)].find(sc, i)
 		}
 	}
 }

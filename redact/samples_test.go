@@ -137,6 +137,17 @@ var secretSamples = []string{
 	"my password is «hunter2» ok",
 	"ALTER USER bob PASSWORD '«swordfish»';",
 	"CREATE USER bob IDENTIFIED BY '«swordfish»';",
+	"create user bob identified by '«swordfish»';",
+	"ALTER USER bob IDENTIFIED WITH mysql_native_password BY '«swordfish»';",
+	"- **Password:** «swordfish»\n- **API key**: `«abc»`",
+	`os.Setenv("API_KEY", "«abc»")`,
+	`define('DB_PASSWORD','«abc»');`,
+	`conn.setPassword("«abc»");`,
+	"the API key is «" + hexNoise[:16] + "» now",
+	"aws configure set aws_secret_access_key «" + hexNoise[:40] + "» --profile a",
+	"GET /maps?key=«" + hexNoise[:32] + "»&code=«" + hexNoise[:20] + "»&z=1",
+	"DBPASS=«abc» keytool -storepass «abc»",
+	"sqlcmd -U sa -P «swordfish»",
 
 	// Encodings.
 	`body "{\"password\":\"«abc»\"}" refused`,
@@ -188,5 +199,7 @@ var cleanSamples = []string{
 	`api_key = os.environ["API_KEY"]`, `API_KEY=os.getenv("API_KEY")`, "const secret = process.env.APP_SECRET;", "  password: string;",
 	`fmt.Print("Password: ")`, `url + "?token=" + token + "&x=1"`, `log.Printf("token=%s", token)`, `type = show ? "password" : "text"`,
 	"secret = cfg.Auth.ClientSecret", "SCM_CREDS = 0x4", `auth = f"{user}:{password}"`, ":param password: what to check",
+	"docker run --name mysql -p 3306:3306 -p33060:33060 mysql", "GET /a?key=blue&code=404", "the token is expired", "set password policy",
+	"the commit is " + hexNoise[:40], `getSecret("billing")`, `setPasswordLabel("Yours")`, `add("--token", "-t")`, "**Note:** read this",
 	"credentials = {", "secrets: []", "auth::Token::new()", "List<Token> tokens", "100% of C:\\new\\table", "[INFO] done [ok]",
 }
