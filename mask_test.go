@@ -116,6 +116,7 @@ func TestMaskedStructuredContentMatchesTheListedSchema(t *testing.T) {
 		{`"properties":{"link":{"oneOf":[{"type":"string","pattern":"^p"},{"type":"string","pattern":"^q"}]}}`, `{"link":` + url + `}`},
 		{`"properties":{"link":{"not":{"pattern":"\\["}}}`, `{"link":` + url + `}`},
 		{`"properties":{"link":{"enum":[` + url + `]},"same":{"const":` + url + `}}`, `{"link":` + url + `,"same":` + url + `}`},
+		{`"properties":{"name":{"type":"string"},"value":` + number + `}`, `{"name":"pin","value":12345}`},
 		{`"additionalProperties":` + number, `{"diagnosis":12345}`},
 		{`"patternProperties":{"^d":` + number + `}`, `{"diagnosis":12345}`},
 		{`"propertyNames":{"pattern":"^[a-z0-9:/@]+$"}`, `{` + url + `:1}`},

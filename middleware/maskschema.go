@@ -39,7 +39,7 @@ func loosen(node any, redactor *redact.Redactor) {
 					members[name] = map[string]any{"description": "Its value is masked as " + redact.Mask + "."}
 				}
 				loosen(member, redactor)
-				if keyword == "patternProperties" {
+				if keyword == "patternProperties" || isNumeric(members[name]) && masksBesideALabel(redactor, name) {
 					members[name] = orMask(member)
 				}
 			}
@@ -73,6 +73,20 @@ func orMask(schema any) any {
 }
 
 func masksField(redactor *redact.Redactor, name string) bool {
-	probe, err := json.Marshal(map[string]string{name: "a value"})
+	return masksAny(redactor, map[string]string{name: "a value"})
+}
+
+// masksBesideALabel reports whether a sibling can name the field a secret, as in {"name": "pin", "value": 1234}.
+func masksBesideALabel(redactor *redact.Redactor, name string) bool {
+	return masksAny(redactor, map[string]string{"name": "password", name: "a value"})
+}
+
+func isNumeric(node any) bool {
+	schema, _ := node.(map[string]any)
+	return schema["type"] == "integer" || schema["type"] == "number"
+}
+
+func masksAny(redactor *redact.Redactor, fields map[string]string) bool {
+	probe, err := json.Marshal(fields)
 	return err != nil || !bytes.Equal(redactor.JSON(probe), probe)
 }
