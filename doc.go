@@ -10,6 +10,7 @@
 //	defer guard.Close()
 //
 //	mux.Handle("/mcp", guard) // or guard.ServeStdio(ctx, os.Getenv("MCPSAFE_KEY"))
+//	mux.Handle("/console/", console.New(guard, nil))
 //
 // Inside a tool, [Caller] says who is calling.
 //

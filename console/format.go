@@ -94,11 +94,11 @@ func fromNow(t time.Time) string {
 	case size < time.Minute:
 		amount = "under a minute"
 	case size < time.Hour:
-		amount = fmt.Sprintf("%d min", size/time.Minute)
+		amount = fmt.Sprintf("%d min", size.Round(time.Minute)/time.Minute)
 	case size < 48*time.Hour:
-		amount = fmt.Sprintf("%d h", size/time.Hour)
+		amount = fmt.Sprintf("%d h", size.Round(time.Hour)/time.Hour)
 	default:
-		amount = fmt.Sprintf("%d days", size/(24*time.Hour))
+		amount = fmt.Sprintf("%d days", size.Round(day)/day)
 	}
 	if span < 0 {
 		return amount + " ago"

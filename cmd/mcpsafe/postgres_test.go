@@ -7,6 +7,8 @@ import (
 
 	"github.com/mcpsafe/mcpsafe/internal/pgtemp"
 	"github.com/mcpsafe/mcpsafe/internal/prereq"
+	"github.com/mcpsafe/mcpsafe/internal/upstreamtest"
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
 )
 
 func TestCommandsWorkOnPostgreSQL(t *testing.T) {
@@ -32,4 +34,11 @@ func TestCommandsWorkOnPostgreSQL(t *testing.T) {
 	h.ok("audit", "erase", "--user", "ada")
 	h.ok("audit", "verify")
 	h.wantNoStore()
+
+	// The proxy names its store in its log, and with --local to the model too.
+	p := startProcess(t, proxyLine([]string{"--local", "--store", server.URL}, upstreamtest.Command(upstreamtest.Modern)), "MCPSAFE_SECRET="+strings.Repeat("s", 32))
+	held := p.attach(wiretest.Legacy, nil).Call("delete_note", "")
+	if said := held.Text() + p.finish(); held.Code() != "approval_required" || strings.Contains(said, "postgres:") {
+		t.Errorf("the proxy said: %s", said)
+	}
 }

@@ -106,7 +106,7 @@ func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) 
 		return err
 	}
 	defer func() { err = errors.Join(err, guard.Close()) }()
-	s.notef("Guarding %s, with the store %s.", cfg.Name, absolute(s.Store))
+	s.notef("Guarding %s, with the store %s.", cfg.Name, s.storeName())
 	if err := metrics.serve(s, cfg.Name, guard); err != nil {
 		return err
 	}

@@ -72,7 +72,10 @@ func configureLocal(cfg *mcpsafe.Config, s *session) {
 	cfg.Held.Standing = localStanding
 	cfg.Caps.Timeout = cmp.Or(cfg.Caps.Timeout, localCallTimeout)
 
-	flags := fmt.Sprintf("--as %s --store %s", shellWord(user.User), shellWord(absolute(s.Store)))
+	flags := "--as " + shellWord(user.User)
+	if !s.isPostgres() {
+		flags += " --store " + shellWord(s.storeName())
+	}
 	cfg.Reshape = func(_ context.Context, _ middleware.Call, denial middleware.Denial) *mcp.CallToolResult {
 		if denial.Code != middleware.CodeApprovalRequired {
 			return nil

@@ -78,6 +78,14 @@ func (s *session) isPostgres() bool {
 	return strings.HasPrefix(s.Store, "postgres://") || strings.HasPrefix(s.Store, "postgresql://")
 }
 
+// storeName is safe to show: a URL may hold a password.
+func (s *session) storeName() string {
+	if s.isPostgres() {
+		return "in PostgreSQL"
+	}
+	return absolute(s.Store)
+}
+
 func (s *session) openPostgres(ctx context.Context, mustExist bool) (openedStore, error) {
 	if s.store == nil {
 		store, err := postgres.Open(ctx, s.Store, &postgres.Options{Schema: s.StoreSchema, MustExist: mustExist})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/console"
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
@@ -61,7 +62,11 @@ func (a *app) handler(guard *mcpsafe.Guard) http.Handler {
 	mux.Handle("POST /api/approvals/{id}/approve", endpoint(func(r *http.Request, u user) (any, error) {
 		return guard.Approvals().For(u.principal()).Approve(r.Context(), r.PathValue("id"), "")
 	}))
-	return a.withLogin(mux)
+	// The console has a sign-in form of its own, which takes a session's token.
+	site := http.NewServeMux()
+	site.Handle("/console/", console.New(guard, nil))
+	site.Handle("/", a.withLogin(mux))
+	return site
 }
 
 func (a *app) tools() *mcp.Server {

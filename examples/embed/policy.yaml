@@ -3,7 +3,7 @@ version: 1
 # These are the application's own roles.
 roles:
   member: {permissions: [read, create]}
-  owner:  {inherits: [member], permissions: [delete, "mcpsafe:approve"]}
+  owner:  {inherits: [member], permissions: [delete, "mcpsafe:approve", "mcpsafe:audit"]}
 
 tools:
   delete_task: {gate: approve}
