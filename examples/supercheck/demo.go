@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/examples/supercheck/internal/standin"
+)
+
+const demoLabel = "Demo: this is made-up sample data from a stand-in for SuperCheck. No test or check really runs."
+
+// startDemo serves the stand-in on loopback, and points s at it.
+func startDemo(s *settings, stderr io.Writer) (stop func(), err error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("starting the demo's stand-in: %w", err)
+	}
+	upstream := standin.New()
+	s.url, s.key = "http://"+listener.Addr().String(), upstream.NewToken("org_owner")
+	fmt.Fprintln(stderr, demoLabel)
+
+	var folder string
+	if s.listen != "" {
+		if s.store == "" {
+			if folder, err = os.MkdirTemp("", "supercheck-demo-"); err != nil {
+				listener.Close()
+				return nil, err
+			}
+			s.store = filepath.Join(folder, "audit.db")
+		}
+		fmt.Fprintf(stderr, "Keys of its made-up users:\n  owner    %s\n  editor   %s\n  viewer   %s\n  trigger  %s (for the job %s)\n",
+			s.key, upstream.NewToken("project_editor"), upstream.NewToken("project_viewer"), upstream.NewTriggerKey(standin.NightlyJob), standin.NightlyJob)
+	}
+	server := &http.Server{Handler: upstream, ReadHeaderTimeout: headerTimeout}
+	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
+	return func() {
+		server.Close()
+		os.RemoveAll(folder)
+	}, nil
+}
+
+// labelAsDemo keeps a model from reporting the sample data as real.
+func labelAsDemo(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		result, err := next(ctx, method, request)
+		if tool, ok := result.(*mcp.CallToolResult); ok && tool != nil && !tool.IsError {
+			tool.Content = append(tool.Content, &mcp.TextContent{Text: demoLabel})
+		}
+		return result, err
+	}
+}
