@@ -40,7 +40,7 @@ type Meter struct {
 
 // Usage is that of the current period, the only one that SuperCheck reports.
 type Usage struct {
-	Usage struct {
+	Meters struct {
 		PeriodStart           string `json:"periodStart,omitempty"`
 		PeriodEnd             string `json:"periodEnd,omitempty"`
 		PlaywrightMinutes     Meter  `json:"playwrightMinutes"`

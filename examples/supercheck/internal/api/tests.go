@@ -89,8 +89,14 @@ func (v Validation) whole() bool { return v.Valid || v.Error != "" }
 func (s Session) Validate(ctx context.Context, script, testType string) (Validation, error) {
 	verdict, err := fetch[Validation](ctx, s, request{route: "/validate-script", body: map[string]string{"script": script, "testType": testType}, harmless: true})
 	// A bad script is a 400, but an answer all the same.
-	if e, ok := errors.AsType[*Error](err); ok && e.Status == http.StatusBadRequest && json.Unmarshal(e.body, &verdict) == nil && verdict.whole() {
-		return verdict, nil
+	if e, ok := errors.AsType[*Error](err); ok && e.Status == http.StatusBadRequest {
+		var rejection struct {
+			Validation
+			Valid *bool `json:"valid"`
+		}
+		if json.Unmarshal(e.body, &rejection) == nil && rejection.Valid != nil {
+			return rejection.Validation, nil
+		}
 	}
 	return verdict, err
 }

@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -132,7 +133,11 @@ func (s *service) createTest(ctx context.Context, c call, in createTestInput) (t
 		return testDetail{}, err
 	}
 	if !verdict.Valid {
-		return testDetail{}, invalid("No test was created, because SuperCheck rejects the script: %s Correct it, and check it with validateScript.", verdict.Error)
+		var place string
+		if verdict.Line > 0 {
+			place = fmt.Sprintf(" at line %v", verdict.Line)
+		}
+		return testDetail{}, invalid("No test was created, because SuperCheck rejects the script%s: %s Correct it and call again.", place, verdict.Error)
 	}
 	created, err := c.CreateTest(ctx, api.NewTest{Title: in.Name, Type: testType(in.Type), Script: in.Script, Description: in.Description, Priority: in.Priority})
 	if err != nil {

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe/examples/supercheck/internal/standin"
+)
+
+func changed(tool string, changes object) object {
+	arguments := maps.Clone(goodArguments[tool])
+	maps.Copy(arguments, changes)
+	return arguments
+}
+
+func TestFiltersWorkAcrossPages(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		token := r.NewToken("project_editor")
+		for path, count := range map[string]int{"tests": 510, "monitors": 110} {
+			for i := range count {
+				body := fmt.Sprintf(`{"title":"t%d","name":"m%[1]d","type":"ping_host","target":"example.com","frequencyMinutes":5}`, i)
+				request := httptest.NewRequest(http.MethodPost, "/api/"+path, strings.NewReader(body))
+				request.Header.Set("Authorization", "Bearer "+token)
+				r.ServeHTTP(httptest.NewRecorder(), request)
+			}
+		}
+		a := r.connect(token)
+		a.must("listTests", object{"tags": []string{"SMOKE"}}).want("tests.#", "1", "tests.0.id", standin.HomeTest, "hasMore", "false")
+		a.must("listTests", object{"status": "failed"}).want("tests.#", "2").noting("have no status")
+		a.must("listTests", object{"search": "Checkout"}).want("tests.#", "1")
+		a.must("listTests", nil).want("tests.#", "25", "total", "513", "hasMore", "true", "nextOffset", "25")
+		a.must("listMonitors", object{"status": "down", "type": "http"}).want("monitors.#", "1", "monitors.0.id", standin.APIMonitor)
+		a.must("listMonitors", object{"type": "ping_host", "offset": 105}).want("monitors.#", "5", "monitors.4.name", "m0", "hasMore", "false")
+		a.must("listAlerts", object{"severity": "low"}).want("alerts.#", "2", "alerts.0.targetId", standin.APIMonitor, "issues.#", "0").noting("issues only")
+		a.must("listAlerts", object{"status": "failed"}).want("alerts.#", "1", "alerts.0.runId", standin.FailedRun, "issues.#", "1").noting("derived")
+		a.must("listJobs", object{"status": "passed"}).want("jobs.#", "0")
+		a.must("getAlertHistory", object{"monitorId": standin.SiteMonitor}).want("history.#", "0")
+		a.must("getAlertHistory", object{"monitorId": standin.APIMonitor}).want("history.0.timestamp", "1999-12-31T23:45:00Z")
+		a.must("getMonitorResults", changed("getMonitorResults", object{"location": "us-east", "limit": 4})).want("results.#", "4", "total", "6", "hasMore", "true")
+	})
+}
+
+func TestASearchThatNeverEndsStopsAndSaysSo(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.inject("GET /api/monitors", 101, answer(http.StatusOK, `{"data":[{"id":"x","status":"up"}],"pagination":{"total":9999,"hasNextPage":true}}`))
+		r.as("project_viewer").must("listMonitors", object{"status": "down"}).want("monitors.#", "0").noting("may be missing")
+		r.wantRequests("GET /api/monitors", 100)
+	})
+}
+
+func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
+	monitor := func(kind, target string, config object) object {
+		return object{"type": kind, "target": target, "config": config}
+	}
+	for tool, cases := range map[string][]object{
+		"executeTest": {{"variables": object{"USER": "x"}}},
+		"createTest":  {{"type": "cypress"}, {"script": "eval('1')"}, {"type": "k6"}, {"tags": []string{"a b"}}, {"name": " "}},
+		"createJob": {
+			{"schedule": "nope"}, {"schedule": "61 * * * *"}, {"schedule": "0 0 30 2 *"}, {"schedule": "@every 1s"}, {"schedule": "TZ=UTC 0 3 * * *"},
+		},
+		"createMonitor": {
+			{"type": "zzz"}, {"schedule": "0 3 * * *"}, {"schedule": "*/7 * * * *"}, {"schedule": "30s"}, {"schedule": "25h"}, {"target": "https://other.example.com"},
+			monitor("website", "example.com", object{}), monitor("port_check", "example.com:443", object{"port": 443}), monitor("port_check", "example.com", object{}),
+			monitor("ping_host", "example.com", object{"port": 1}), monitor("website", "https://example.com", object{"timeout": 1}), {"type": "synthetic_test"},
+		},
+	} {
+		withRig(t, func(t *testing.T, r *rig) {
+			a := r.as("project_editor")
+			for _, changes := range cases {
+				wantFailure(t, a.try(tool, changed(tool, changes)), "invalid_arguments")
+			}
+			for _, route := range []string{"POST /api/tests", "POST /api/jobs", postMonitor} {
+				r.wantRequests(route, 0)
+			}
+		})
+	}
+}
+
+func TestCreatesSpeakSuperChecksDialect(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		a := r.as("project_editor")
+		a.must("createTest", nil).want("type", "browser", "tags", "[login smoke]")
+		wantText(t, r.requests("POST /api/tests")[0].body, `"title":"Login"`, base64.StdEncoding.EncodeToString([]byte(playwrightScript)))
+		r.inject("POST /api/tags", 1, answer(http.StatusBadRequest, `{"error":"Too many tags"}`))
+		a.must("createTest", changed("createTest", object{"tags": []string{"one-more"}})).want("tags", "<nil>").noting("Too many tags")
+
+		a.must("createJob", nil).want("jobType", "k6", "nextRunAt", "2000-01-01T01:00:00Z")
+		a.must("createJob", object{"name": "Sundays", "testId": standin.HomeTest, "schedule": "0 3 * * 7"}).want("jobType", "playwright")
+
+		for schedule, minutes := range map[string]string{"10": "10", "2h": "120", "* * * * *": "1", "*/15 * * * *": "15", "0 */6 * * *": "360"} {
+			a.must("createMonitor", changed("createMonitor", object{"schedule": schedule})).want("frequencyMinutes", minutes, "target", "https://example.com/docs")
+		}
+		a.must("createMonitor", object{"name": "db", "type": "port", "config": object{"host": "10.0.0.5", "port": 5432}}).want("type", "port_check").noting("private")
+		a.must("createMonitor", object{"name": "flow", "type": "synthetic_test", "config": object{"testId": standin.HomeTest}}).want("frequencyMinutes", "5")
+
+		a.must("triggerJob", nil)
+		wantText(t, r.requests("POST /api/jobs/run")[0].body, fmt.Sprintf(`"tests":[{"id":%q},{"id":%q}],"trigger":"remote"`, standin.HomeTest, standin.CheckoutTest))
+	})
+}
+
+func TestWaitingForARun(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		a := r.as("project_editor")
+		reply := a.Request("tools/call", object{"name": "triggerJob", "arguments": changed("triggerJob", object{"waitSeconds": 30}), "_meta": object{"progressToken": "p"}})
+		result{t, reply.Result["structuredContent"]}.want("status", "failed", "run.durationMs", "3200", "notes", "<nil>")
+		for _, status := range []string{"running", "failed"} {
+			wantText(t, (<-a.Stray).Raw, "notifications/progress", status)
+		}
+
+		r.inject("POST /api/tests/"+standin.LoadTest+"/execute", 2, answer(http.StatusOK, `{"runId":"`+unknownID+`","status":"queued"}`))
+		r.inject("GET /api/runs/"+unknownID+"/status", 4, answer(http.StatusOK, `{"status":"queued"}`))
+		a.must("executeTest", changed("executeTest", object{"waitSeconds": 5})).want("run.status", "queued").noting("do not start it again")
+		a.must("executeTest", changed("executeTest", object{"waitSeconds": 5})).want("runId", unknownID).noting("cut short")
+	})
+}
+
+func TestResultsSayWhatSuperCheckCannotDo(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		a := r.as("org_owner")
+		a.must("getUsageStats", object{"periodStart": "2020-01-01"}).noting("not applied")
+		a.must("getStatusPageHealth", nil).want("overallStatus", "degraded_performance").noting("does not follow")
+		a.must("validateScript", object{"type": "api", "script": "\neval('1')"}).want("valid", "false", "errorType", "security", "line", "2")
+
+		direct := a.must("executeTest", object{"testId": standin.HomeTest, "location": "local", "waitSeconds": 10}).noting("location was not used").at("runId")
+		a.must("getTestResults", object{"testId": standin.HomeTest}).
+			want("runs.0.id", direct, "runs.0.covers", "test", "runs.1.id", standin.FailedRun, "runs.1.covers", "whole_job", "latestDirectResult.status", "passed")
+		a.must("getTestResults", object{"testId": standin.HomeTest, "status": "failed"}).want("runs.#", "1", "latestDirectResult", "<nil>")
+		a.must("getTestResults", object{"testId": standin.HomeTest, "limit": 1}).want("runs.#", "1", "hasMore", "true")
+		a.must("analyzeTestFailure", object{"runId": direct}).want("tests.0.id", standin.HomeTest).noting("has not failed")
+		wantFailure(t, a.try("suggestTestFix", object{"testId": standin.CheckoutTest, "runId": direct}), "invalid_arguments", "another test")
+
+		wantFailure(t, a.read("tests/"+standin.LoadTest+"/report"), "", "Run the test first")
+		load := a.must("executeTest", changed("executeTest", object{"waitSeconds": 10})).at("runId")
+		a.must("getTestResults", object{"testId": standin.LoadTest, "runId": load}).want("runs.0.k6.requestRate", "12.5")
+		wantText(t, a.read("tests/"+standin.LoadTest+"/report").Raw, load)
+
+		r.inject("GET /api/dashboard", 1, answer(http.StatusOK, `{"queue":{},"monitors":{"up":"0","uptime":100,"recentChecks24h":0}}`))
+		a.must("getDashboardStats", nil).want("monitors.uptime", "<nil>").noting("no uptime")
+	})
+}
+
+func TestLongTextIsCutAndSaysSo(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		a := r.as("project_viewer")
+		long := strings.Repeat("word ", 14_000)
+		r.inject("GET /api/tests/"+standin.CheckoutTest, 1, answer(http.StatusOK, fmt.Sprintf(`{"id":"x","description":%q,"script":%[1]q}`, long)))
+		got := a.must("getTest", nil).noting("script is cut")
+		if len(got.at("script")) > 60_100 || len(got.at("description")) > 2100 {
+			t.Errorf("the script has %d bytes, and the description %d", len(got.at("script")), len(got.at("description")))
+		}
+		wantText(t, got.at("description"), "more bytes cut")
+	})
+}
