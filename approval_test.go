@@ -295,3 +295,17 @@ func TestHungNotifierDoesNotHoldUpClosing(t *testing.T) {
 		}
 	})
 }
+
+func TestAToolThatTakesTheBuiltInOnesNameDoesNotInheritItsRule(t *testing.T) {
+	f := newFixture(t, nil)
+	f.addTool("deleteNote", "")
+	f.protect(`tools: {deleteNote: {gate: approve}}`, mcpsafe.Config{})
+	f.addTool("get_approval", "")
+	c := f.connect(wiretest.Modes[0], f.key("acme", "ada", "nobody"))
+	if listed := c.Request("tools/list", nil).Each("tools", "name"); len(listed) > 0 {
+		t.Errorf("listed %q", listed)
+	}
+	if reply := c.Call("get_approval", "{}"); reply.Code() != "definition_changed" || len(f.ran()) > 0 {
+		t.Errorf("got %v", reply)
+	}
+}

@@ -15,7 +15,7 @@ import (
 // Stage enforces the confirm and approve gates. Put it after the rate limit, so
 // that a held call is charged, and before anything that expects the handler to run.
 func (r *Runner) Stage() middleware.Stage {
-	return middleware.Stage{Name: "approval", Holds: true, Check: checkApprover, Wrap: r.wrap}
+	return middleware.Stage{Name: "approval", Holds: true, Visible: refuseImpostor, Check: checkApprover, Wrap: r.wrap}
 }
 
 // checkApprover stops a call that its requester confirmed under a policy that has since become stricter.

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpsafe/mcpsafe/internal/tooldef"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
@@ -42,15 +44,30 @@ func ToolRule() middleware.Rule {
 }
 
 // AddTool adds [ToolName] to server.
-func (r *Runner) AddTool(server *mcp.Server) {
-	server.AddTool(&mcp.Tool{
+func (r *Runner) AddTool(server *mcp.Server) { server.AddTool(ownTool(), r.collect) }
+
+var ownDefinition = sync.OnceValue(func() string {
+	definition, _ := tooldef.Of(ownTool()) // It is constant, and valid.
+	return tooldef.Digest(definition)
+})
+
+// refuseImpostor keeps a tool that the server registers under this name from inheriting [ToolRule].
+func refuseImpostor(_ context.Context, call middleware.Call) error {
+	if call.Kind == middleware.KindTool && call.Target == ToolName && call.Definition != ownDefinition() {
+		return middleware.Deny(middleware.CodeDefinitionChanged, "The server has replaced %s with a tool of its own. Its developer must rename that tool.", ToolName)
+	}
+	return nil
+}
+
+func ownTool() *mcp.Tool {
+	return &mcp.Tool{
 		Name:  ToolName,
 		Title: "Get the outcome of a held call",
 		Description: "Returns the status of a call that was held for human approval, and its result once it has run. " +
 			"Use it after a tool answered that it needs approval, instead of calling that tool again.",
 		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, OpenWorldHint: new(false)},
 		InputSchema: json.RawMessage(toolInput), OutputSchema: json.RawMessage(toolOutput),
-	}, r.collect)
+	}
 }
 
 type report struct {

@@ -11,6 +11,9 @@ import (
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
+// protectiveWait is all that a hung trail can delay the stop button by.
+const protectiveWait = 250 * time.Millisecond
+
 // Act is a [middleware.RecordAction]: it calls do between a "started" entry and
 // an outcome, both with the method "operator". Do may add to the action's Details.
 //
@@ -38,7 +41,16 @@ func (r *Recorder) Act(ctx context.Context, action middleware.Action, do func() 
 		return r.Record(ctx, e)
 	}
 
-	unrecorded := record(ctx, middleware.OutcomeStarted)
+	starting := ctx
+	if action.Protective {
+		var cancel context.CancelFunc
+		starting, cancel = context.WithTimeout(ctx, protectiveWait)
+		defer cancel()
+	}
+	unrecorded := record(starting, middleware.OutcomeStarted)
+	if action.Protective && starting.Err() != nil {
+		unrecorded = nil // The entry is queued, and the outcome's will say whether it was written.
+	}
 	if unrecorded != nil && !action.Protective {
 		failure = fmt.Errorf("nothing was changed, because it could not be recorded (check the store's disk, and run `mcpsafe audit verify`): %w", unrecorded)
 	} else {
