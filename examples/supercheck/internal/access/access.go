@@ -47,7 +47,7 @@ func Config(client *api.Client, only Only) (mcpsafe.Config, error) {
 }
 
 const (
-	secretField = `(?i:pass(?:word|code|phrase|wd)?\b|password|pwd|secret|token|api.?key|\botp\b|\bpin\b)`
+	tellingName = `(?i:pass(?:word|code|phrase|wd)?\b|password|pwd|secret|token|api.?key|\botp\b|\bpin\b)`
 	typing      = `\.(?:fill|type|pressSequentially)\(\s*`
 	literal     = `(?:'((?:[^'\\\n]|\\.)+)'|"((?:[^"\\\n]|\\.)+)"|` + "`([^`]+)`)"
 )
@@ -56,9 +56,9 @@ const (
 var detectors = []redact.Detector{
 	redact.Pattern(regexp.MustCompile(`(?:sck_(?:live|test|trigger)|job)_[0-9a-f]{32}`)),
 	// page.fill('#password', 'x')
-	redact.Pattern(regexp.MustCompile(typing + `[^\n,]*` + secretField + `[^\n,]*,\s*` + literal)),
+	redact.Pattern(regexp.MustCompile(typing + `[^\n,]*` + tellingName + `[^\n,]*,\s*` + literal)),
 	// page.getByLabel('Password').fill('x') and passwordBox.fill('x')
-	redact.Pattern(regexp.MustCompile(secretField + `[^\n;]{0,80}?\s*` + typing + literal + `\s*(?:\)|,\s*\{)`)),
+	redact.Pattern(regexp.MustCompile(tellingName + `[^\n;]{0,80}?\s*` + typing + literal + `\s*(?:\)|,\s*\{)`)),
 }
 
 // tokenProject is the project of any job that a token can run: SuperCheck finds no other's.

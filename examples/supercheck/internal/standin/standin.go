@@ -137,7 +137,7 @@ func (s *Server) route(pattern string, who audience, handle handler) {
 		status, contentType, body := s.answer(r, who, handle)
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(status)
-		_, _ = w.Write(body) //nolint:gosec // It goes to the API client, never to a browser.
+		_, _ = w.Write(body)
 		if contentType == "text/event-stream" {
 			_ = http.NewResponseController(w).Flush()
 			<-raw.Context().Done() // As SuperCheck's streams do, it stays open.
