@@ -107,9 +107,9 @@ type HTTPConfig struct {
 	StatelessOnly bool
 	// MaxBodyBytes caps a request: 4 MiB.
 	MaxBodyBytes int
-	// MaxSessions and MaxSessionsPerUser cap older clients' sessions: 10,000 and 100.
+	// These cap older clients' sessions: 10,000, 5,000 and 100.
 	// A user at the cap loses their longest idle session to a new one.
-	MaxSessions, MaxSessionsPerUser int
+	MaxSessions, MaxSessionsPerTenant, MaxSessionsPerUser int
 	// SessionTimeout ends a session that has sent nothing for so long: 30 minutes.
 	SessionTimeout time.Duration
 }
@@ -151,11 +151,12 @@ func (c Config) withDefaults() (Config, error) {
 	c.Stages, c.Logger = slices.Clone(c.Stages), cmp.Or(c.Logger, slog.Default())
 
 	h := &c.HTTP
-	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || h.SessionTimeout < 0 {
+	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerTenant, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || h.SessionTimeout < 0 {
 		return c, errors.New("a cap in Config.HTTP or Config.Stdio is negative: leave it zero for the default")
 	}
 	h.MaxBodyBytes, c.Stdio.MaxLineBytes = cmp.Or(h.MaxBodyBytes, maxMessageBytes), cmp.Or(c.Stdio.MaxLineBytes, maxMessageBytes)
 	h.MaxSessions, h.MaxSessionsPerUser = cmp.Or(h.MaxSessions, 10_000), cmp.Or(h.MaxSessionsPerUser, 100)
+	h.MaxSessionsPerTenant = cmp.Or(h.MaxSessionsPerTenant, 5000)
 	h.SessionTimeout = cmp.Or(h.SessionTimeout, 30*time.Minute)
 	return c, nil
 }

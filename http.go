@@ -16,6 +16,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/internal/edge"
 	"github.com/mcpsafe/mcpsafe/internal/lease"
+	"github.com/mcpsafe/mcpsafe/internal/tally"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
@@ -35,6 +36,7 @@ type endpoint struct {
 	edge                *edge.Rules
 	stateless, stateful http.Handler
 	sessions            *sessionTable
+	uploads             tally.Quota
 	resource            protectedResource
 }
 
@@ -91,7 +93,7 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost {
 		var status int
 		var err error
-		if body, status, err = readMessage(w, r, g.cfg.HTTP.MaxBodyBytes); err != nil {
+		if body, status, err = v.readMessage(w); err != nil {
 			v.refuse(w, status, err)
 			return
 		}
@@ -133,10 +135,23 @@ func (v *visit) signIn() error {
 	return v.guard.inForce.Load().flood.Caller(v.caller)
 }
 
-func readMessage(w http.ResponseWriter, r *http.Request, limit int) (body []byte, status int, err error) {
+// smallBody is what the flood limit alone keeps in bounds. Larger bodies count against uploadCaps while they arrive.
+const smallBody = 64 << 10
+
+var uploadCaps = tally.Caps{User: 64, Tenant: 256, Total: 512}
+
+func (v *visit) readMessage(w http.ResponseWriter) (body []byte, status int, err error) {
+	r, limit := v.request, v.guard.cfg.HTTP.MaxBodyBytes
+	if r.ContentLength < 0 || r.ContentLength > smallBody {
+		account := tally.Account{Tenant: v.caller.Tenant, User: v.caller.User}
+		if v.guard.web.uploads.Acquire(account, uploadCaps) != nil {
+			return nil, 0, middleware.Deny(middleware.CodeRateLimited, "Too many large requests are arriving at once. Try again shortly.")
+		}
+		defer v.guard.web.uploads.Release(account)
+	}
 	if r.ContentLength <= int64(limit) {
 		// Memory is spent on what arrives, not on what is announced.
-		buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
+		buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), smallBody)+bytes.MinRead))
 		if _, err = buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limit))); err == nil {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		}

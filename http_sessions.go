@@ -1,6 +1,7 @@
 package mcpsafe
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -9,29 +10,28 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/internal/shard"
+	"github.com/mcpsafe/mcpsafe/internal/tally"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
 // A sessionTable caps older clients' sessions, which the SDK does not.
 type sessionTable struct {
-	total, perUser int
-	owners         shard.Map[string, []*httpSession]
-
-	mu    sync.Mutex // taken only to open and close a session
-	count int
+	total, perTenant, perUser int
+	owners                    shard.Map[string, []*httpSession]
+	tenants                   tally.Tally[string]
 }
 
 // An httpSession is guarded by the lock of its owner's part.
 type httpSession struct {
-	owner    string
-	id       string
-	session  *mcp.ServerSession // nil until the SDK has made it
-	requests int
-	lastUsed time.Time
+	owner, tenant string
+	id            string
+	session       *mcp.ServerSession // nil until the SDK has made it
+	requests      int
+	lastUsed      time.Time
 }
 
 func newSessionTable(cfg HTTPConfig) *sessionTable {
-	return &sessionTable{total: cfg.MaxSessions, perUser: cfg.MaxSessionsPerUser}
+	return &sessionTable{total: cfg.MaxSessions, perTenant: cfg.MaxSessionsPerTenant, perUser: cfg.MaxSessionsPerUser}
 }
 
 // enter counts a request to its session, or keeps a place for the one that it may open.
@@ -41,10 +41,10 @@ func (t *sessionTable) enter(v *visit) (leave func(), err error) {
 	defer part.Unlock()
 	var s *httpSession
 	if id == "" && v.request.Method == http.MethodPost {
-		if err := t.makeRoom(part, owner); err != nil {
+		if err := t.makeRoom(part, owner, v.caller.Tenant); err != nil {
 			return nil, err
 		}
-		s = &httpSession{owner: owner}
+		s = &httpSession{owner: owner, tenant: v.caller.Tenant}
 		part.Put(owner, append(part.Items[owner], s))
 		v.opening = s
 	} else if i := slices.IndexFunc(part.Items[owner], func(s *httpSession) bool { return s.id == id }); i >= 0 {
@@ -64,7 +64,7 @@ func (t *sessionTable) enter(v *visit) (leave func(), err error) {
 }
 
 // makeRoom would rather end an idle session than refuse, since many clients never end theirs.
-func (t *sessionTable) makeRoom(part *shard.Part[string, []*httpSession], owner string) error {
+func (t *sessionTable) makeRoom(part *shard.Part[string, []*httpSession], owner, tenant string) error {
 	if own := part.Items[owner]; len(own) >= t.perUser {
 		var idlest *httpSession
 		for _, s := range own {
@@ -78,12 +78,12 @@ func (t *sessionTable) makeRoom(part *shard.Part[string, []*httpSession], owner 
 		t.remove(part, idlest)
 		go idlest.session.Close()
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.count >= t.total {
+	switch err := t.tenants.Acquire(tenant, t.perTenant, t.total); {
+	case errors.Is(err, tally.ErrOwnerFull):
+		return middleware.Deny(middleware.CodeRateLimited, "Your tenant has %d sessions, which is the limit. Close some first.", t.perTenant)
+	case err != nil:
 		return middleware.Deny(middleware.CodeUnavailable, "The server has too many sessions. Try again shortly.")
 	}
-	t.count++
 	return nil
 }
 
@@ -113,9 +113,7 @@ func (t *sessionTable) remove(part *shard.Part[string, []*httpSession], s *httpS
 	if part.Items[s.owner] = slices.Delete(own, i, i+1); len(own) == 1 {
 		delete(part.Items, s.owner)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.count--
+	t.tenants.Release(s.tenant)
 }
 
 func (t *sessionTable) closeAll() {

@@ -31,7 +31,7 @@ type Chain struct {
 	installed atomic.Bool
 	ghost     *mcp.ServerSession // for the chain's own requests
 
-	calls, streams tally.Tally[account]
+	calls, streams tally.Quota
 	subscribers    sync.Map // *mcp.ServerSession → *subscriber
 	ownKey         []byte
 	spent          spentStates
@@ -42,8 +42,6 @@ type Chain struct {
 	draining atomic.Bool
 	aborted  atomic.Bool
 }
-
-type account struct{ tenant, user string }
 
 // NewChain returns a chain for server. To put it to work, add [Chain.Middleware]
 // to the same server, after any other receiving middleware: what is added later

@@ -51,10 +51,10 @@ type ChainConfig struct {
 type Caps struct {
 	// Timeout is how long a handler may run. The default is two minutes.
 	Timeout time.Duration
-	// Calls and CallsPerUser cap the handlers that run at once: 4,096 and 256.
-	Calls, CallsPerUser int
-	// Streams and StreamsPerUser cap open subscriptions/listen requests: 10,000 and 100.
-	Streams, StreamsPerUser int
+	// These cap the handlers that run at once: 4,096, 2,048 and 256.
+	Calls, CallsPerTenant, CallsPerUser int
+	// These cap open subscriptions/listen requests: 10,000, 5,000 and 100.
+	Streams, StreamsPerTenant, StreamsPerUser int
 	// ArgumentBytes and ArgumentDepth cap a call's arguments: 2 MiB and 64 levels.
 	ArgumentBytes, ArgumentDepth int
 }
@@ -75,12 +75,13 @@ func newSetup(chain *Chain, cfg ChainConfig) (*setup, error) {
 		return nil, errors.New("middleware: ChainConfig.Identify is nil: say who the caller is, for example with authn.Func.FromHeaders")
 	}
 	caps := &cfg.Caps
-	if caps.Timeout < 0 || min(caps.Calls, caps.CallsPerUser, caps.Streams, caps.StreamsPerUser, caps.ArgumentBytes, caps.ArgumentDepth) < 0 {
+	if caps.Timeout < 0 || min(caps.CallsPerTenant, caps.StreamsPerTenant, caps.Calls, caps.CallsPerUser, caps.Streams, caps.StreamsPerUser, caps.ArgumentBytes, caps.ArgumentDepth) < 0 {
 		return nil, fmt.Errorf("middleware: a cap is negative in %+v: leave it zero for the default", *caps)
 	}
 	caps.Timeout = cmp.Or(caps.Timeout, 2*time.Minute)
 	caps.Calls, caps.CallsPerUser = cmp.Or(caps.Calls, 4096), cmp.Or(caps.CallsPerUser, 256)
 	caps.Streams, caps.StreamsPerUser = cmp.Or(caps.Streams, 10_000), cmp.Or(caps.StreamsPerUser, 100)
+	caps.CallsPerTenant, caps.StreamsPerTenant = cmp.Or(caps.CallsPerTenant, 2048), cmp.Or(caps.StreamsPerTenant, 5000)
 	caps.ArgumentBytes = cmp.Or(caps.ArgumentBytes, defaultArgumentLimits.Bytes)
 	caps.ArgumentDepth = cmp.Or(caps.ArgumentDepth, defaultArgumentLimits.Depth)
 

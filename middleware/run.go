@@ -23,7 +23,7 @@ func (f *flight) run(ctx context.Context) (mcp.Result, error) {
 		return nil, internalDenial(err)
 	}
 	// Before the Wrap hooks, so that a call that finds no room is not charged.
-	if err := acquire(&f.chain.calls, f.account(), f.Caps.CallsPerUser, f.Caps.Calls, "calls running"); err != nil {
+	if err := acquire(&f.chain.calls, f.account(), tally.Caps{User: f.Caps.CallsPerUser, Tenant: f.Caps.CallsPerTenant, Total: f.Caps.Calls}, "calls running"); err != nil {
 		return nil, err
 	}
 	f.slot.Store(true)
@@ -40,20 +40,24 @@ func (f *flight) run(ctx context.Context) (mcp.Result, error) {
 	return f.closeRound(private(result), err)
 }
 
-func (f *flight) account() account { return account{f.call.Caller.Tenant, f.call.Caller.User} }
+func (f *flight) account() tally.Account {
+	return tally.Account{Tenant: f.call.Caller.Tenant, User: f.call.Caller.User}
+}
 
-func acquire(t *tally.Tally[account], owner account, perUser, total int, what string) error {
-	switch err := t.Acquire(owner, perUser, total); {
+func acquire(quota *tally.Quota, account tally.Account, caps tally.Caps, what string) error {
+	var denial *Denial
+	switch err := quota.Acquire(account, caps); {
+	case err == nil:
+		return nil
 	case errors.Is(err, tally.ErrOwnerFull):
-		denial := Deny(CodeRateLimited, "You already have %d %s. Wait for one to end, then try again.", perUser, what)
-		denial.RetryAfter = time.Second
-		return denial
-	case err != nil:
-		denial := Deny(CodeUnavailable, "The server has too many %s. Try again shortly.", what)
-		denial.RetryAfter = time.Second
-		return denial
+		denial = Deny(CodeRateLimited, "You already have %d %s. Wait for one to end, then try again.", caps.User, what)
+	case errors.Is(err, tally.ErrTenantFull):
+		denial = Deny(CodeRateLimited, "Your tenant already has %d %s. Try again shortly.", caps.Tenant, what)
+	default:
+		denial = Deny(CodeUnavailable, "The server has too many %s. Try again shortly.", what)
 	}
-	return nil
+	denial.RetryAfter = time.Second
+	return denial
 }
 
 // wrap runs the Wrap hooks from the given stage on, and then the handler.

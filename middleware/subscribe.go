@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/internal/lease"
+	"github.com/mcpsafe/mcpsafe/internal/tally"
 )
 
 const (
@@ -128,7 +129,7 @@ func (c *Chain) recheck(ctx context.Context, method string, req mcp.Request) (_ 
 // listen serves a stream. It takes no call's place and has no timeout; instead
 // it ends when its caller could no longer open it.
 func (f *flight) listen(ctx, checking context.Context) (mcp.Result, error) {
-	if err := acquire(&f.chain.streams, f.account(), f.Caps.StreamsPerUser, f.Caps.Streams, "streams open"); err != nil {
+	if err := acquire(&f.chain.streams, f.account(), tally.Caps{User: f.Caps.StreamsPerUser, Tenant: f.Caps.StreamsPerTenant, Total: f.Caps.Streams}, "streams open"); err != nil {
 		return nil, err
 	}
 	defer f.chain.streams.Release(f.account())
