@@ -20,6 +20,8 @@ const (
 
 	maxValues     = 500
 	maxValueBytes = 128
+	// maxNumbers is low because callers may sway a server's error numbers, and each is a histogram for every tool.
+	maxNumbers = 20
 
 	methodCallTool = "tools/call"
 )
@@ -30,19 +32,26 @@ var (
 		"tools/list", "prompts/list", "resources/list", "resources/templates/list",
 	}
 	protocolVersions = mcp.SupportedProtocolVersions()
+	// usualNumbers are JSON-RPC's own, and the guard's. Others cannot crowd them out.
+	usualNumbers = []int64{
+		jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams, jsonrpc.CodeInternalError,
+		new(middleware.Denial).RPCError().Code,
+	}
 )
 
-// A boundedSet lets the first maxValues values through.
+// A boundedSet lets its first values through.
 type boundedSet struct {
 	seen  sync.Map
 	count atomic.Int64
 }
 
-func (s *boundedSet) admit(value string) string {
+func (s *boundedSet) admit(value string) string { return s.admitUpTo(maxValues, value) }
+
+func (s *boundedSet) admitUpTo(limit int64, value string) string {
 	if _, known := s.seen.Load(value); known || value == "" {
 		return value
 	}
-	if len(value) > maxValueBytes || s.count.Add(1) > maxValues {
+	if len(value) > maxValueBytes || s.count.Add(1) > limit {
 		return other
 	}
 	s.seen.Store(value, true)
@@ -50,7 +59,7 @@ func (s *boundedSet) admit(value string) string {
 }
 
 // A labeller bounds even what the server chooses, since it may make up tools and codes as it runs.
-type labeller struct{ names, codes boundedSet }
+type labeller struct{ names, codes, numbers boundedSet }
 
 // An operation is a request as the conventions describe it. It is zero for one that was never read.
 type operation struct {
@@ -137,7 +146,10 @@ func (l *labeller) failure(call middleware.Call, outcome middleware.Outcome, cod
 	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		number = coded.Code
 	}
-	status := l.codes.admit(strconv.FormatInt(number, 10))
+	status := strconv.FormatInt(number, 10)
+	if !slices.Contains(usualNumbers, number) {
+		status = l.numbers.admitUpTo(maxNumbers, status)
+	}
 	return []attribute.KeyValue{attribute.String("error.type", status), attribute.String("rpc.response.status_code", status)}
 }
 
