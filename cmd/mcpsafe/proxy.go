@@ -35,6 +35,7 @@ type proxyCommand struct {
 	Roots       bool          `help:"Give the server the client's roots, which can widen its reach. Only on stdio."`
 	Pins        string        `placeholder:"FILE" help:"Refuse tools that are new or differ from this lock file."`
 	Shadow      bool          `help:"Record the policy's denials without enforcing them."`
+	Redis       string        `env:"MCPSAFE_REDIS_URL" placeholder:"URL" help:"Count calls in this Redis, so that proxies of one --name share their limits."`
 
 	Webhook      string `env:"MCPSAFE_WEBHOOK_URL" placeholder:"URL" help:"Post each held call here, signed with MCPSAFE_WEBHOOK_SECRET."`
 	WebhookSlack bool   `help:"Post plain text, as Slack's incoming hooks expect."`
@@ -69,6 +70,11 @@ func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) 
 	if err := c.acceptTokens(&cfg); err != nil {
 		return err
 	}
+	release, err := c.shareLimits(ctx, &cfg)
+	if err != nil {
+		return err
+	}
+	defer release()
 	metrics, err := c.measure(ctx, &cfg)
 	if err != nil {
 		return err
@@ -135,6 +141,8 @@ func (c *proxyCommand) check() error {
 		return usagef("--call-timeout is negative: write it like 30s or 5m")
 	case c.WebhookSlack && c.Webhook == "":
 		return usagef("--webhook-slack needs a URL: give --webhook or %s", webhookVariable)
+	case c.Redis != "" && c.Name == "":
+		return usagef("limits in Redis are shared by name, and the default differs between machines: add --name NAME, or drop --redis and %s", redisVariable)
 	case c.Name != "":
 		if err := checkName("--name", c.Name); err != nil {
 			return err
