@@ -35,7 +35,7 @@ type Chain struct {
 	subscribers    sync.Map // *mcp.ServerSession → *subscriber
 	ownKey         []byte
 	spent          spentStates
-	logBudget      *rate.Limiter
+	logBudget      logBudget
 
 	active   atomic.Int64
 	idle     chan struct{}
@@ -50,7 +50,7 @@ func NewChain(server *mcp.Server, cfg ChainConfig) (*Chain, error) {
 	if server == nil {
 		return nil, errors.New("middleware: the server is nil: pass the one that mcp.NewServer returned")
 	}
-	c := &Chain{ownKey: []byte(rand.Text()), idle: make(chan struct{}, 1), logBudget: rate.NewLimiter(10, 100)}
+	c := &Chain{ownKey: []byte(rand.Text()), idle: make(chan struct{}, 1), logBudget: logBudget{all: rate.NewLimiter(logRate, logBurst)}}
 	if err := c.Reconfigure(cfg); err != nil {
 		return nil, err
 	}

@@ -183,17 +183,6 @@ func withheld(failure error, ran bool) *Denial {
 	}
 }
 
-// logCause tells the operator why a request failed for a reason that is not policy.
-func (f *flight) logCause(ctx context.Context, denial *Denial) {
-	if denial == nil || denial.Cause == nil || denial.Code != CodeUnavailable && denial.Code != CodeInternal || !f.chain.logBudget.Allow() {
-		return
-	}
-	defer survive()
-	f.Logger.ErrorContext(ctx, "mcpsafe: request failed",
-		"code", string(denial.Code), "call", f.call.ID, "target", f.call.Target,
-		"cause", f.call.EchoRedactor().Text(denial.Cause.Error()))
-}
-
 // survive, when deferred, gives up a log line rather than the process: a
 // log handler that panics leaves no safe way to say so.
 func survive() { _ = recover() }
