@@ -17,6 +17,7 @@ func (g *Guard) parts() backstage.Parts {
 		Name: g.cfg.Name, Logger: g.cfg.Logger, Shadow: g.cfg.UnsafeShadow,
 		Admit: g.web.edge.CheckHost, SignIn: g.signInOperator, Record: g.recorder.Act, Button: g.button,
 		Keys: g.cfg.Store, Archive: g.cfg.Store, Entitlements: g.cfg.Entitlements,
+		Mark: func(ctx context.Context) context.Context { return context.WithValue(ctx, inConsole{}, true) },
 		Policy: func() backstage.Policy {
 			book := g.inForce.Load().book
 			return backstage.Policy{Roles: book.roles, RoleNames: book.roleNames, Modules: book.modules}
@@ -29,6 +30,16 @@ func (g *Guard) parts() backstage.Parts {
 		parts.Secrets, parts.Spend = store.Secrets(), store.SpendState
 	}
 	return parts
+}
+
+type inConsole struct{}
+
+// recordDecision adds the transport, which the queue does not know.
+func (g *Guard) recordDecision(ctx context.Context, action middleware.Action, do func() error) error {
+	if ctx.Value(inConsole{}) != nil {
+		action.Transport = "console"
+	}
+	return g.recorder.Act(ctx, action, do)
 }
 
 func (g *Guard) signInOperator(r *http.Request, auth authn.Func, token string) (middleware.Principal, error) {

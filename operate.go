@@ -15,7 +15,7 @@ func (g *Guard) assembleApprovals() (err error) {
 		return nil
 	}
 	g.queue, err = approval.NewQueue(approval.QueueConfig{
-		Store: g.cfg.Approvals, Server: g.cfg.Name, Record: g.recorder.Act, Redactor: g.cfg.Redactor,
+		Store: g.cfg.Approvals, Server: g.cfg.Name, Record: g.recordDecision, Redactor: g.cfg.Redactor,
 		Admit: func(ctx context.Context, operator middleware.Principal) error {
 			return g.button.Check(ctx, operator, "")
 		},

@@ -190,18 +190,34 @@ func (q *request) suspend() error {
 func (q *request) resume() error {
 	form := q.r.PostForm
 	target := suspend.Target{Tenant: q.operator.Tenant, User: form.Get("user"), Key: form.Get("key"), Tool: form.Get("tool")}
-	standing, err := q.suspensions()
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(standing, func(s suspend.Suspension) bool { return s.Target == target }); i >= 0 {
-		if !standing[i].ByTenant {
-			return refuse(http.StatusForbidden, "Whoever runs this server made that suspension, and only they can lift it.")
-		}
-		err = q.Button.Resume(context.WithoutCancel(q.ctx), target, q.operator.User, q.record)
+	err := q.mayLift(target)
+	if err == nil {
+		err = q.Button.Resume(context.WithoutCancel(q.ctx), target, q.operator.User, func(ctx context.Context, action middleware.Action, lift func() error) error {
+			return q.record(ctx, action, func() error {
+				// The server's operator may have taken it over while the first entry was written.
+				if err := q.mayLift(target); err != nil {
+					return err
+				}
+				return lift()
+			})
+		})
 	}
 	if err != nil && !errors.Is(err, suspend.ErrNotSuspended) {
 		return err
 	}
 	return q.redirect(link("stop", "done", "resumed"))
+}
+
+func (q *request) mayLift(target suspend.Target) error {
+	standing, err := q.suspensions()
+	i := slices.IndexFunc(standing, func(s suspend.Suspension) bool { return s.Target == target })
+	switch {
+	case err != nil:
+		return err
+	case i < 0:
+		return suspend.ErrNotSuspended
+	case !standing[i].ByTenant:
+		return refuse(http.StatusForbidden, "Whoever runs this server made that suspension, and only they can lift it.")
+	}
+	return nil
 }

@@ -106,30 +106,44 @@ func (q *request) callPage() error {
 	if q.Archive == nil {
 		return errNoStore
 	}
-	var entries []audit.Entry
-	if id := q.query("id"); id != "" && storable(id) {
-		var err error
-		if entries, err = q.Archive.FindAudit(q.ctx, audit.Filter{Tenant: q.operator.Tenant, Call: id}, storyRows); err != nil {
+	told := story{ID: q.query("id")}
+	if told.ID != "" && storable(told.ID) {
+		if err := q.extend(&told, audit.Filter{Call: told.ID}); err != nil {
 			return err
 		}
 	}
-	if len(entries) == 0 {
+	if len(told.Entries) == 0 {
 		return refuse(http.StatusNotFound, "The audit trail has no such call. It may have been pruned; look for it under Activity.")
 	}
-	name := entries[0].Name
-	if i := slices.IndexFunc(entries, func(e audit.Entry) bool { return e.ApprovalID != "" }); i >= 0 {
-		related, err := q.Archive.FindAudit(q.ctx, audit.Filter{Tenant: q.operator.Tenant, ApprovalID: entries[i].ApprovalID}, storyRows)
-		if err != nil {
+	told.Name = told.Entries[0].Name
+	if i := slices.IndexFunc(told.Entries, func(e audit.Entry) bool { return e.ApprovalID != "" }); i >= 0 {
+		if err := q.extend(&told, audit.Filter{ApprovalID: told.Entries[i].ApprovalID}); err != nil {
 			return err
 		}
-		entries = append(entries, related...)
-		slices.SortFunc(entries, func(a, b audit.Entry) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq)) })
-		entries = slices.CompactFunc(entries, func(a, b audit.Entry) bool { return a.Seq == b.Seq })
 	}
-	return q.render("call", "Call", struct {
-		ID, Name string
-		Entries  []audit.Entry
-	}{q.query("id"), name, entries})
+	slices.SortFunc(told.Entries, func(a, b audit.Entry) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq)) })
+	told.Entries = slices.CompactFunc(told.Entries, func(a, b audit.Entry) bool { return a.Seq == b.Seq })
+	return q.render("call", "Call", told)
+}
+
+type story struct {
+	ID, Name string
+	Entries  []audit.Entry
+	Cut      bool
+}
+
+// extend reads a long story from both ends, or an agent could push the decision off the page by repeating its held call.
+func (q *request) extend(told *story, filter audit.Filter) error {
+	filter.Tenant = q.operator.Tenant
+	first, err := q.Archive.FindAudit(q.ctx, filter, storyRows+1)
+	if err != nil || len(first) <= storyRows {
+		told.Entries = append(told.Entries, first...)
+		return err
+	}
+	filter.Newest = true
+	last, err := q.Archive.FindAudit(q.ctx, filter, storyRows/2)
+	told.Entries, told.Cut = slices.Concat(told.Entries, first[:storyRows/2], last), true
+	return err
 }
 
 func (q *request) export() error {

@@ -39,14 +39,22 @@ func (q *request) verify() error {
 	if q.Archive == nil {
 		return errNoStore
 	}
-	c := &q.chain
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.last.Running && time.Since(c.last.At) >= verifyRest {
-		c.last.Running = true
-		go q.console.checkChain()
+	// It reads every tenant's entries, so who asks is recorded. A broken trail must still be checked.
+	action := q.action("audit.verify", nil)
+	action.Protective = true
+	if err := q.Record(q.ctx, action, func() error { q.startCheck(); return nil }); err != nil {
+		return err
 	}
 	return q.redirect(link("activity"))
+}
+
+func (c *console) startCheck() {
+	c.chain.mu.Lock()
+	defer c.chain.mu.Unlock()
+	if last := &c.chain.last; !last.Running && time.Since(last.At) >= verifyRest {
+		last.Running = true
+		go c.checkChain()
+	}
 }
 
 func (c *console) checkChain() {

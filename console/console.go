@@ -118,7 +118,7 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 
-	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	ctx, cancel := context.WithTimeout(c.Mark(r.Context()), requestTimeout)
 	defer cancel()
 	q := &request{console: c, w: w, r: r, ctx: ctx}
 	if err := q.dispatch(); err != nil {

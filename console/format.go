@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"html/template"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -43,46 +44,83 @@ func brief(value any) string {
 // A field is one member of a JSON object, ready to read.
 type field struct {
 	Name, Value string
-	IsText      bool // a string, shown without its quotes and escapes
-	Hidden      bool // it has characters that are shown as escapes
+	IsText      bool   // a string, shown without its quotes and escapes
+	Hidden      bool   // it has characters that are shown as escapes
+	Note        string // what the missing quotes would have shown
 }
+
+// These keep an agent from multiplying a document's size with many members or deep nesting.
+const (
+	maxFields   = 200
+	maxIndented = 64 << 10
+)
 
 // fields keeps the members' order and their numbers' text. Anything but an object is one field with no name.
 func fields(document json.RawMessage) []field {
+	room := indenter(maxIndented)
 	decoder := json.NewDecoder(bytes.NewReader(document))
 	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
-		return []field{newField("", document)}
+		return []field{newField("", document, &room)}
 	}
 	var all []field
 	for decoder.More() {
 		var value json.RawMessage
 		name, err := decoder.Token()
-		if err != nil || decoder.Decode(&value) != nil {
-			return []field{newField("", document)}
+		if err != nil || decoder.Decode(&value) != nil || len(all) == maxFields {
+			return []field{newField("", document, &room)}
 		}
-		all = append(all, newField(fmt.Sprint(name), value))
+		all = append(all, newField(fmt.Sprint(name), value, &room))
 	}
 	return all
 }
 
-// maxIndented keeps deep nesting from multiplying a large value's size.
-const maxIndented = 64 << 10
+// An indenter is how many more bytes of layout a document may get.
+type indenter int
 
-func newField(name string, value json.RawMessage) field {
-	f := field{Name: printable.Line(name)}
-	var text string
+func (room *indenter) indent(value json.RawMessage) string {
 	var indented bytes.Buffer
-	switch {
-	case bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &text) == nil:
-		f.IsText = true
-	case len(value) <= maxIndented && json.Indent(&indented, value, "", "  ") == nil:
-		text = indented.String()
-	default:
-		text = string(value)
+	if *room <= 0 || len(value) > maxIndented || json.Indent(&indented, value, "", "  ") != nil {
+		return string(value)
 	}
-	f.Value = printable.Text(text)
-	f.Hidden = f.Name != name || f.Value != strings.ReplaceAll(text, "\t", printable.Text("\t"))
+	if *room -= indenter(indented.Len() - len(value)); *room < 0 {
+		return string(value)
+	}
+	return indented.String()
+}
+
+var (
+	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	requote    = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+)
+
+func newField(name string, value json.RawMessage, room *indenter) field {
+	f := field{Name: printable.Line(name)}
+	f.Hidden = f.Name != name
+	var text string
+	if bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &text) == nil {
+		f.IsText, f.Value, f.Hidden = true, printable.Text(text), f.Hidden || hides(text)
+		if strings.Trim(text, " ") != text {
+			f.Note = "starts or ends with a space"
+		} else if json.Valid([]byte(text)) {
+			f.Note = "text"
+		}
+		return f
+	}
+	// An agent can spell any letter as an escape, which nobody could read.
+	f.Value = printable.Text(jsonString.ReplaceAllStringFunc(room.indent(value), func(quoted string) string {
+		if json.Unmarshal([]byte(quoted), &text) != nil {
+			return quoted
+		}
+		f.Hidden = f.Hidden || hides(text)
+		return `"` + printable.Line(requote.Replace(text)) + `"`
+	}))
 	return f
+}
+
+// hides does not count tabs and newlines, which are in most code.
+func hides(text string) bool {
+	text = strings.ReplaceAll(text, "\t", "")
+	return printable.Text(text) != text
 }
 
 func fromNow(t time.Time) string {

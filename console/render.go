@@ -57,7 +57,7 @@ func (q *request) serveAsset(name string) error {
 	if q.query("v") == assetVersion() {
 		q.w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}
-	_, _ = q.w.Write(content) //nolint:gosec // It is one of the embedded assets.
+	_, _ = q.w.Write(content) // The browser has gone.
 	return nil
 }
 

@@ -35,6 +35,8 @@ type Parts struct {
 	Policy func() Policy
 	Record middleware.RecordAction
 	Button *suspend.Button
+	// Mark returns a context in which decisions are recorded as the console's.
+	Mark func(context.Context) context.Context
 
 	// These are nil where the guard has none.
 	Keys         authn.KeyStore
