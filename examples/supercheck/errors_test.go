@@ -150,9 +150,20 @@ func TestSystemIssues(t *testing.T) {
 		},
 		"API down at sign-in": func(t *testing.T, r *rig) {
 			r.inject("GET /api/context", 9, answer(http.StatusGatewayTimeout, ""))
-			if reply := r.connectIn(wiretest.Mode{HTTP: true, Version: wiretest.Modern}, r.NewToken("org_owner")).try("listTests", nil); reply.Status != http.StatusServiceUnavailable {
+			if reply := r.connectIn(wiretest.Mode{HTTP: true, Version: wiretest.Modern}, r.NewToken("org_owner")).try("listTests", nil); reply.Status != http.StatusServiceUnavailable || reply.Code() != "unavailable" {
 				t.Errorf("an outage must not pass for a bad key: %v", reply)
 			}
+		},
+		"API slow to start": func(t *testing.T, r *rig) {
+			for _, route := range []string{"GET /api/context", "GET /api/subscription/status"} {
+				r.inject(route, 1, func(w http.ResponseWriter, request *http.Request) {
+					time.Sleep(8 * time.Second)
+					r.ServeHTTP(w, request)
+				})
+			}
+			token := r.NewToken("org_owner")
+			access.Wake(t.Context(), r.client, token)
+			r.connect(token).must("analyzeTestFailure", nil)
 		},
 		"rate limited": func(t *testing.T, r *rig) {
 			a, start := r.as("project_editor"), time.Now()

@@ -23,6 +23,8 @@ const (
 	// keyIDWait keeps a look-up that can be done without from using up the time to sign in.
 	keyIDWait = 2 * time.Second
 
+	wakeWait = 20 * time.Second
+
 	projectClaim = "project"
 )
 
@@ -51,6 +53,21 @@ func signIn(client *api.Client, only Only) authn.Func {
 		}
 		return middleware.Principal{}, middleware.Deny(middleware.CodeUnauthenticated,
 			"This is not in the format of a SuperCheck key, which is sck_live_ or sck_trigger_ and 32 hex digits. Copy it whole from Project Settings, CLI Tokens.")
+	}
+}
+
+// Wake makes the first requests of a sign-in ahead of time. A SuperCheck that has just
+// started can take longer over them than the guard's five seconds, and a client whose
+// handshake fails does not try again. Any failure is left for the guard to report.
+func Wake(ctx context.Context, client *api.Client, token string) {
+	if !api.IsProjectToken(token) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, wakeWait)
+	defer cancel()
+	session := client.As(middleware.NewToken(token))
+	if _, err := session.Identity(ctx); err == nil {
+		_, _ = session.Standing(ctx)
 	}
 }
 
