@@ -29,6 +29,8 @@ const (
 	clockSkew = 30 * time.Second
 	// rememberFor is how long a token's signature is not checked again.
 	rememberFor = time.Minute
+	// maxStart is in seconds since 1970, and beyond any clock.
+	maxStart = 1 << 53
 )
 
 // A Verifier checks one issuer's tokens. It is safe for concurrent use, and needs no closing.
@@ -152,6 +154,10 @@ func (v *Verifier) verify(ctx context.Context, token string) (known verified, er
 		return known, errIssuer
 	case err != nil:
 		return known, v.refusal(parsed, err)
+	}
+	// The library's conversion overflows on a start that is far enough off, and finds it past.
+	if start, _ := claims["nbf"].(float64); start > maxStart {
+		return known, v.refusal(parsed, errors.Join(jwt.ErrTokenInvalidClaims, jwt.ErrTokenNotValidYet))
 	}
 	known.principal, err = v.principalOf(claims)
 	return known, err

@@ -102,6 +102,7 @@ func TestBadClaimsAreRefused(t *testing.T) {
 		{"no expiry", claims{"exp": nil}, refused},
 		{"expiry as text", claims{"exp": "never"}, refused},
 		{"not yet valid", claims{"nbf": now + 3600}, refused},
+		{"valid from a time that overflows", claims{"nbf": 1e19}, refused},
 		{"no subject", claims{"sub": nil}, refused},
 		{"empty subject", claims{"sub": ""}, refused},
 		{"a public API key under the same secret", claims{"iss": "supabase", "sub": nil, "aud": nil, "role": "anon"}, refused},
