@@ -193,7 +193,7 @@ func (m *Mirror) refresh(ctx context.Context, l *link) error {
 		}
 		items, err := c.lists[i].read(ctx, l)
 		if err != nil {
-			failures = append(failures, fmt.Errorf("the server's %s failed: %w", c.lists[i].method, causeOf(err)))
+			failures = append(failures, fmt.Errorf("the server's %s failed: %w", c.lists[i].method, l.withoutSecrets(causeOf(err))))
 			continue
 		}
 		if m.apply(&c.lists[i], items) && i == toolList && c.onTools != nil {

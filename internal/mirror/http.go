@@ -38,6 +38,9 @@ func (t webTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	if awaited := answerFrom(req.Context()); t.link.refusesOnly(awaited, req, resp) {
+		return nil, t.link.refusal(awaited, req, resp)
+	}
 	body := &observedBody{ReadCloser: resp.Body, link: t.link, events: strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")}
 	// In a session these mean that the server has forgotten it. Outside one, they carry JSON-RPC errors.
 	refused := resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusNotFound
@@ -48,6 +51,26 @@ func (t webTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = body
 	return resp, nil
+}
+
+// refusesOnly reports whether resp may be about one caller's request alone, such as one that is too large.
+// With an older upstream the SDK would end the connection, and with it every other caller's calls.
+func (l *link) refusesOnly(awaited *answer, req *http.Request, resp *http.Response) bool {
+	if awaited == nil || strings.HasSuffix(awaited.method, "/list") || l.modern || req.Method != http.MethodPost {
+		return false
+	}
+	return resp.StatusCode/100 == 4 && resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusNotFound
+}
+
+// refusal turns resp into an error, which the SDK takes for the failure of one request.
+func (l *link) refusal(awaited *answer, req *http.Request, resp *http.Response) error {
+	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusBadRequest && req.Header.Get("Mcp-Session-Id") != "" {
+		l.announceAll() // Some servers say this of a forgotten session. If so, the lists are refused too.
+	} else {
+		_, _ = io.Copy(io.Discard, &observedBody{ReadCloser: resp.Body, link: l, awaited: awaited}) // It may be a JSON-RPC error.
+	}
+	return fmt.Errorf("the server refused the request with HTTP status %d", resp.StatusCode)
 }
 
 // An observedBody reads along with the SDK, whose HTTP connection stops working if it is wrapped.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,11 +33,12 @@ const (
 
 // A link is one connection to the upstream.
 type link struct {
-	mirror  *Mirror
-	client  *mcp.Client
-	session *mcp.ClientSession
-	child   *child // nil over HTTP
-	modern  bool
+	mirror   *Mirror
+	client   *mcp.Client
+	session  *mcp.ClientSession
+	child    *child // nil over HTTP
+	modern   bool
+	answered atomic.Bool // it has sent a response
 
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -98,9 +97,8 @@ func (m *Mirror) open(ctx context.Context, how greeting) (_ *link, err error) {
 	defer cancel()
 	l.client = l.newClient(how)
 	if l.session, err = l.client.Connect(ctx, transport, opts); err != nil {
-		hungUp := l.ctx.Err() != nil
 		l.close()
-		return nil, l.whyNotStarted(err, hungUp)
+		return nil, l.whyNotStarted(err)
 	}
 	l.modern = l.session.InitializeResult().ProtocolVersion >= modernVersion
 	go func() { l.end(l.session.Wait()) }()
@@ -125,7 +123,7 @@ func (l *link) newClient(how greeting) *mcp.Client {
 		ResourceUpdatedHandler:     m.resourceUpdated,
 		// A log line names no call, so no caller may see it.
 		LoggingMessageHandler: func(_ context.Context, req *mcp.LoggingMessageRequest) {
-			m.cfg.Logger.Info("mcpsafe: the upstream server logged", "severity", req.Params.Level, "data", fmt.Sprintf("%.2000s", fmt.Sprint(req.Params.Data)))
+			m.cfg.Logger.Info("mcpsafe: the upstream server logged", "severity", fmt.Sprintf("%.20s", req.Params.Level), "data", fmt.Sprintf("%.2000s", m.logData(req.Params.Data)))
 		},
 	})
 	client.AddReceivingMiddleware(m.answerUpstream)
@@ -162,27 +160,23 @@ func (l *link) whyEnded() error {
 	return cause
 }
 
-func (l *link) whyNotStarted(err error, hungUp bool) error {
+func (l *link) whyNotStarted(err error) error {
 	cfg := l.mirror.cfg
+	// The SDK stops the child after any failure, so its having ended says nothing.
+	hungUp := !l.answered.Load()
 	if errors.Is(err, context.DeadlineExceeded) {
+		hungUp = false
 		err = fmt.Errorf("no answer within %v", startTimeout)
 	}
-	switch {
-	case l.child == nil:
+	if l.child == nil {
 		return fmt.Errorf("cannot connect to %s://%s: %w\nCheck that the URL is a Streamable HTTP endpoint, and the headers that it needs",
 			cfg.URL.Scheme, cfg.URL.Host, l.withoutSecrets(err))
-	case hungUp || l.child.cmd.ProcessState.ExitCode() > 0:
+	}
+	lastWords := l.mirror.redactor.Text(l.child.output.lastWords())
+	if hungUp {
 		return fmt.Errorf("%q ended before it answered (%s)%s\nCheck that the command starts an MCP server on stdio",
-			cfg.Command[0], l.child.cmd.ProcessState, l.child.output.lastWords())
+			cfg.Command[0], l.child.cmd.ProcessState, lastWords)
 	}
 	return fmt.Errorf("%q did not complete the MCP handshake: %w%s\nCheck that the command starts an MCP server on stdio",
-		cfg.Command[0], err, l.child.output.lastWords())
-}
-
-// withoutSecrets takes the URL out of an error, since its path or query may be a credential.
-func (l *link) withoutSecrets(err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok && failure.URL != "" {
-		return errors.New(strings.ReplaceAll(err.Error(), failure.URL, l.mirror.cfg.URL.Host))
-	}
-	return err
+		cfg.Command[0], l.withoutSecrets(err), lastWords)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 const (
@@ -58,6 +59,8 @@ type Mirror struct {
 	server *mcp.Server
 	name   string
 
+	redactor *redact.Redactor // for what the upstream says that goes to the log
+
 	link     atomic.Pointer[link]
 	greeting greeting // the one that worked last
 
@@ -76,7 +79,11 @@ func Connect(ctx context.Context, cfg Config) (*Mirror, error) {
 	if (len(cfg.Command) == 0) == (cfg.URL == nil) || cfg.Logger == nil {
 		return nil, errors.New("mirror: Config needs a Logger, and either a Command or a URL")
 	}
-	m := &Mirror{cfg: cfg}
+	redactor, err := newRedactor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	m := &Mirror{cfg: cfg, redactor: redactor}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	l, err := m.dial(ctx)
 	if err != nil {

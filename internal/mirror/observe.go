@@ -64,6 +64,7 @@ func causeOf(err error) error {
 func (l *link) observe(message jsonrpc.Message, awaited *answer) {
 	switch message := message.(type) {
 	case *jsonrpc.Response:
+		l.answered.Store(true)
 		if awaited != nil && message.ID.IsValid() {
 			awaited.response.Store(message)
 		}

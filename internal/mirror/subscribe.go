@@ -93,7 +93,7 @@ func (s *subscriptions) renew(l *link) {
 			return
 		}
 		if err := l.watch(uri); err != nil {
-			l.mirror.cfg.Logger.Warn("mcpsafe: a subscription was not renewed", "cause", causeOf(err))
+			l.mirror.cfg.Logger.Warn("mcpsafe: a subscription was not renewed", "cause", l.withoutSecrets(causeOf(err)))
 		}
 	}
 }

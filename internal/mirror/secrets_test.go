@@ -1,0 +1,32 @@
+//go:build unix
+
+package mirror_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe/internal/mirror"
+)
+
+func TestWhatTheUpstreamSaysIsShownMasked(t *testing.T) {
+	// The ping is handled after the log messages, so its answer shows that they are written.
+	const script = `read -r hello
+echo 'not JSON-RPC: password=hunter2hunter2'
+echo '{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":{"step":"first","password":"hunter2"}}}'
+echo '{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"second postgres://ada:hunter2@db/notes"}}'
+echo '{"jsonrpc":"2.0","id":"p","method":"ping"}'
+read -r pong
+echo '{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"third postgres://ada:hunter2@db/notes"}}'
+read -r end`
+	_, log, err := connect(t, mirror.Config{Command: []string{"/bin/sh", "-c", script}, Legacy: true})
+	if err == nil {
+		t.Fatal("it connected")
+	}
+	said := log.String() + err.Error()
+	for _, want := range []string{"not JSON-RPC", "first", "second", "third"} {
+		if !strings.Contains(said, want) || strings.Contains(said, "hunter2") {
+			t.Fatalf("want %q and no secret in:\n%s", want, said)
+		}
+	}
+}
