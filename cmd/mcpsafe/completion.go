@@ -27,6 +27,7 @@ _mcpsafe() {
   offers=(${(f)"$("${words[1]}" __complete "${(@)words[2,CURRENT]}" 2>/dev/null)"})
   if (( $#offers )); then compadd -a offers; else _files; fi
 }
+(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }
 compdef _mcpsafe mcpsafe
 `,
 	"fish": `function __mcpsafe_offers

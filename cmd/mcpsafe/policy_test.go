@@ -212,6 +212,26 @@ func TestBashScriptPassesTheTypedWordsOn(t *testing.T) {
 	}
 }
 
+func TestZshScriptWorksInAShellThatHasNoCompletionYet(t *testing.T) {
+	zsh, err := exec.LookPath("zsh")
+	if err != nil {
+		t.Skip("zsh is not installed")
+	}
+	cmd := exec.CommandContext(t.Context(), zsh, "-fc", newHarness(t).ok("completion", "zsh").stdout+"print $_comps[mcpsafe]")
+	cmd.Env = append(os.Environ(), "ZDOTDIR="+t.TempDir())
+	if out, err := cmd.CombinedOutput(); err != nil || string(out) != "_mcpsafe\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestAToolThatComesWithRootsCanBePinned(t *testing.T) {
+	server := nodeProgram(t, "mcp-server-everything")
+	pinned := newHarness(t).ok("pin", "write", "--roots", "--pins", filepath.Join(t.TempDir(), "lock"), "--", server).stdout
+	if !strings.Contains(pinned, "new: get-roots-list") {
+		t.Errorf("it pinned:\n%s", pinned)
+	}
+}
+
 func TestHelpHasExamplesAndVersionIsPrinted(t *testing.T) {
 	h := newHarness(t)
 	wantLines(t, h.ok("--version").stdout, `^mcpsafe \S+ go1`)

@@ -32,7 +32,6 @@ type proxyCommand struct {
 
 	Name        string        `placeholder:"NAME" help:"This server's name in the store (default: its own, and a digest of how it is started)."`
 	CallTimeout time.Duration `placeholder:"TIME" help:"How long a call may run (default: 2m, or 10m with --local)."`
-	Roots       bool          `help:"Give the server the client's roots, which can widen its reach. Only on stdio."`
 	Pins        string        `placeholder:"FILE" help:"Refuse tools that are new or differ from this lock file."`
 	Shadow      bool          `help:"Record the policy's denials without enforcing them."`
 	Redis       string        `env:"MCPSAFE_REDIS_URL" placeholder:"URL" help:"Count calls in this Redis, so that proxies of one --name share their limits."`
@@ -62,7 +61,6 @@ func (c *proxyCommand) Run(ctx context.Context, s *session, line *kong.Context) 
 	if err != nil {
 		return err
 	}
-	upstreamConfig.Roots = c.Roots
 	cfg, err := c.guardConfig(ctx, s, line)
 	if err != nil {
 		return err

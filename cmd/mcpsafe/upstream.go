@@ -27,6 +27,7 @@ type upstreamFlags struct {
 	Upstream       string   `placeholder:"URL" help:"The server's Streamable HTTP endpoint, in place of a command."`
 	UpstreamHeader []string `sep:"none" placeholder:"'NAME: VALUE'" help:"A header for --upstream. Put secret ones in MCPSAFE_UPSTREAM_HEADERS, one a line."`
 	UpstreamLegacy bool     `help:"Greet the server with initialize, without trying server/discover first."`
+	Roots          bool     `help:"Offer the server roots. A proxy on stdio passes on its client's, which can widen the server's reach."`
 	Command        []string `arg:"" optional:"" help:"After --, the command that starts the server on stdio."`
 }
 
@@ -42,7 +43,7 @@ func (f upstreamFlags) connect(ctx context.Context, s *session) (*mirror.Mirror,
 }
 
 func (f upstreamFlags) mirrorConfig(s *session) (cfg mirror.Config, err error) {
-	cfg = mirror.Config{Legacy: f.UpstreamLegacy, Reserved: []string{approval.ToolName}, Logger: s.logger()}
+	cfg = mirror.Config{Legacy: f.UpstreamLegacy, Roots: f.Roots, Reserved: []string{approval.ToolName}, Logger: s.logger()}
 	switch {
 	case !f.given():
 		return cfg, usagef("no server is given: end the line with -- and its command, or give --upstream URL")
