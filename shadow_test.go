@@ -15,6 +15,7 @@ import (
 
 const shadowPolicy = `
 roles: {viewer: {permissions: [read]}}
+classes: {update: {gate: approve}}
 tools:
   getInvoice: {module: finance, scope: any}
   getNote:    {scope: {project: id}, inject: {org: tenant}}
@@ -23,12 +24,13 @@ tools:
   getBroken:  {inject: {missing: tenant}}
   "send*":    {gate: approve}
   sendSpam:   {gate: block}
+  updateNote: {gate: block}
   deleteUser: {approve_unless: {properties: {id: {enum: [guest]}}}}
 `
 
 func shadowFixture(t *testing.T, mode wiretest.Mode) (*fixture, *wiretest.Client) {
 	f := newFixture(t, nil)
-	for _, name := range []string{"getInvoice", "getNote", "getReport", "getStatus", "getBroken", "sendMail", "sendSpam", "createNote", "deleteNote", "deleteUser", "frobnicate"} {
+	for _, name := range []string{"getInvoice", "getNote", "getReport", "getStatus", "getBroken", "sendMail", "sendSpam", "createNote", "deleteNote", "deleteUser", "updateNote", "frobnicate"} {
 		f.addTool(name, `"id":{"type":"string"},"org":{"type":"string"}`)
 	}
 	f.protect(shadowPolicy, mcpsafe.Config{UnsafeShadow: true})
@@ -82,6 +84,7 @@ func TestShadowModeRelaxesNothingElse(t *testing.T) {
 		expect("getStatus", `{"id":1}`, "invalid_arguments")
 		expect("getBroken", `{}`, "blocked")
 		expect("sendSpam", `{}`, "blocked")
+		expect("updateNote", `{}`, "blocked")
 		expect("deleteUser", `{"id":"root"}`, "approval_required")
 
 		// The requester lacks the permission, which a replay does not overlook.

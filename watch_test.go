@@ -71,6 +71,9 @@ func TestWatchPolicyReloadsAGoodFileAndKeepsTheOldPolicyForABadOne(t *testing.T)
 			t.Fatal(err)
 		}
 		expect(5*time.Second, "blocked", 1, 2)
+		if strings.Contains(f.log.String(), "is empty") {
+			t.Errorf("a missing file was read as an empty one: %s", f.log.String())
+		}
 
 		save(open)
 		hangUp <- syscall.SIGHUP
@@ -78,5 +81,9 @@ func TestWatchPolicyReloadsAGoodFileAndKeepsTheOldPolicyForABadOne(t *testing.T)
 		if entries := strings.Count(trail.String(), `"policy.reload"`); entries != 8 {
 			t.Errorf("%d audit entries for four reloads", entries)
 		}
+
+		close(hangUp) // A watcher that kept receiving would spin, and the clock would never move.
+		save(shut)
+		expect(time.Second, "blocked", 3, 2)
 	})
 }

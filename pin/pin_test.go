@@ -3,6 +3,7 @@ package pin_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -151,6 +152,35 @@ func TestAChangedOrNewToolIsRefusedUntilPinnedAgain(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALockFileOfTheSameSizeIsReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path, server := filepath.Join(t.TempDir(), "lock"), offer(nil, weatherTool())
+		write(t, path, server)
+		good, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		client, err := connect(t.Context(), server, path, slog.New(slog.DiscardHandler))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		expect := func(saveAs, text, want string) {
+			t.Helper()
+			stamp := time.Unix(1e9, 0)
+			if err := errors.Join(os.WriteFile(saveAs, []byte(text), 0o600), os.Chtimes(saveAs, stamp, stamp), os.Rename(saveAs, path)); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Second)
+			if _, answer := state(t, client, "get_weather"); answer != want {
+				t.Errorf("saved as %s: got %q, want %q", saveAs, answer, want)
+			}
+		}
+		expect(path, strings.ReplaceAll(string(good), "get_weather", "get_whether"), "definition_changed") // Only the time differs.
+		expect(path+".new", string(good), "sunny")                                                         // Only the file does.
+	})
 }
 
 func TestKeyOrderAndLineEndingsAreNoChange(t *testing.T) {
