@@ -95,31 +95,35 @@ func TestEachRoleAndKeyListsJustWhatItMayCall(t *testing.T) {
 // Each role and key scope meets every tool, in a random order, on a server that keeps its state.
 func TestCallsFollowTheMatrixAndNeverUpdateOrDelete(t *testing.T) {
 	everyTool := slices.Concat(toolNames, excludedTools)
-	for _, scope := range keyScopes {
-		parameters := gopter.DefaultTestParametersWithSeed(8)
-		parameters.MinSuccessfulTests, parameters.MaxShrinkCount = 2, 0
-		properties := gopter.NewProperties(parameters)
-		properties.Property(scope, prop.ForAll(func(ranks []int, mode int) (holds bool) {
-			order := slices.Clone(everyTool)
-			slices.SortStableFunc(order, func(a, b string) int { return ranks[slices.Index(everyTool, a)] - ranks[slices.Index(everyTool, b)] })
-			withRig(t, func(t *testing.T, r *rig) {
+	parameters := gopter.DefaultTestParametersWithSeed(8)
+	parameters.MinSuccessfulTests, parameters.MaxShrinkCount = 1, 0 // One run is the whole matrix.
+	properties := gopter.NewProperties(parameters)
+	properties.Property("calls follow the matrix", prop.ForAll(func(ranks []int, mode int) (holds bool) {
+		order := slices.Clone(everyTool)
+		slices.SortStableFunc(order, func(a, b string) int { return ranks[slices.Index(everyTool, a)] - ranks[slices.Index(everyTool, b)] })
+		withRig(t, func(t *testing.T, r *rig) {
+			for _, scope := range keyScopes {
 				for _, role := range roles {
-					a := r.connectIn(wiretest.Modes[mode], r.keyFor(role, scope))
+					mode++
+					a := r.connectIn(wiretest.Modes[mode%len(wiretest.Modes)], r.keyFor(role, scope))
 					for _, tool := range order {
 						if got, want := a.outcome(scope, tool), expected(role, scope, tool); got != want {
-							t.Errorf("%s calling %s: got %q, want %q", role, tool, got, want)
+							t.Errorf("%s, %s, calling %s: got %q, want %q", role, scope, tool, got, want)
 						}
 					}
+					if strings.HasSuffix(scope, "job") {
+						break // A trigger key has no role.
+					}
 				}
-				if others := len(r.requests("")) - len(r.requests("GET ")) - len(r.requests("POST ")); others > 0 || len(r.requests("POST ")) == 0 {
-					t.Errorf("SuperCheck got %d requests that are neither GET nor POST, and %d POSTs", others, len(r.requests("POST ")))
-				}
-				holds = !t.Failed()
-			})
-			return holds
-		}, gen.SliceOfN(len(everyTool), gen.IntRange(0, 1000)), gen.IntRange(0, len(wiretest.Modes)-1)))
-		properties.TestingRun(t)
-	}
+			}
+			if others := len(r.requests("")) - len(r.requests("GET ")) - len(r.requests("POST ")); others > 0 || len(r.requests("POST ")) == 0 {
+				t.Errorf("SuperCheck got %d requests that are neither GET nor POST, and %d POSTs", others, len(r.requests("POST ")))
+			}
+			holds = !t.Failed()
+		})
+		return holds
+	}, gen.SliceOfN(len(everyTool), gen.IntRange(0, 1000)), gen.IntRange(0, len(wiretest.Modes)-1)))
+	properties.TestingRun(t)
 }
 
 func TestPolicyFitsTheServerAndSchemasSuitEveryModel(t *testing.T) {
@@ -182,8 +186,8 @@ func TestAServerKeptToOneProjectRefusesOtherKeys(t *testing.T) {
 }
 
 func TestLimitsAreCountedForEachKey(t *testing.T) {
-	for tool, limit := range map[string]int{"listStatusPages": 100, "executeTest": 10, "createMonitor": 20} {
-		withRig(t, func(t *testing.T, r *rig) {
+	withRig(t, func(t *testing.T, r *rig) {
+		for tool, limit := range map[string]int{"listStatusPages": 100, "executeTest": 10, "createMonitor": 20} {
 			a := r.as("project_editor")
 			for range limit {
 				a.must(tool, nil)
@@ -192,8 +196,8 @@ func TestLimitsAreCountedForEachKey(t *testing.T) {
 			r.as("project_editor").must(tool, nil)
 			time.Sleep(time.Minute + time.Second)
 			a.must(tool, nil)
-		})
-	}
+		}
+	})
 }
 
 func TestAIToolsNeedAnActivePlanOfProOrHigher(t *testing.T) {

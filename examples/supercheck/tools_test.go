@@ -57,7 +57,7 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 	monitor := func(kind, target string, config object) object {
 		return object{"type": kind, "target": target, "config": config}
 	}
-	for tool, cases := range map[string][]object{
+	bad := map[string][]object{
 		"executeTest": {{"variables": object{"USER": "x"}}},
 		"createTest":  {{"type": "cypress"}, {"script": "eval('1')"}, {"type": "k6"}, {"tags": []string{"a b"}}, {"name": " "}},
 		"createJob": {
@@ -68,17 +68,18 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 			monitor("website", "example.com", object{}), monitor("port_check", "example.com:443", object{"port": 443}), monitor("port_check", "example.com", object{}),
 			monitor("ping_host", "example.com", object{"port": 1}), monitor("website", "https://example.com", object{"timeout": 1}), {"type": "synthetic_test"},
 		},
-	} {
-		withRig(t, func(t *testing.T, r *rig) {
+	}
+	withRig(t, func(t *testing.T, r *rig) {
+		for tool, cases := range bad {
 			a := r.as("project_editor")
 			for _, changes := range cases {
 				wantFailure(t, a.try(tool, changed(tool, changes)), "invalid_arguments")
 			}
-			for _, route := range []string{"POST /api/tests", "POST /api/jobs", postMonitor} {
-				r.wantRequests(route, 0)
-			}
-		})
-	}
+		}
+		for _, route := range []string{"POST /api/tests", "POST /api/jobs", postMonitor} {
+			r.wantRequests(route, 0)
+		}
+	})
 }
 
 func TestCreatesSpeakSuperChecksDialect(t *testing.T) {
