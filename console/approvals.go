@@ -86,11 +86,11 @@ func (q *request) showRequest(read func(approval.Inbox, context.Context, string)
 	})
 }
 
-func (q *request) approve() error { return q.decide(approval.Inbox.Approve, "approved") }
+func (q *request) approve() error { return q.decide(approval.Inbox.Approve) }
 
-func (q *request) reject() error { return q.decide(approval.Inbox.Reject, "rejected") }
+func (q *request) reject() error { return q.decide(approval.Inbox.Reject) }
 
-func (q *request) decide(verdict func(approval.Inbox, context.Context, string, string) (approval.Request, error), done string) error {
+func (q *request) decide(verdict func(approval.Inbox, context.Context, string, string) (approval.Request, error)) error {
 	inbox, err := q.inbox()
 	if err != nil {
 		return err
@@ -101,6 +101,7 @@ func (q *request) decide(verdict func(approval.Inbox, context.Context, string, s
 	}
 	// A double click abandons the first request, which must not be left half done.
 	_, err = verdict(inbox, context.WithoutCancel(q.ctx), q.field("id"), reason)
+	done := "" // The page shows the decision itself, which a crafted link cannot fake.
 	if errors.Is(err, approval.ErrNotPending) {
 		done, err = "decided", nil
 	}

@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/internal/backstage"
 	"github.com/mcpsafe/mcpsafe/middleware"
@@ -41,6 +43,7 @@ func New(guard *mcpsafe.Guard, opts *Options) http.Handler {
 		panic("console: the guard is nil: pass what mcpsafe.Protect returned")
 	}
 	c := &console{guard: guard, Parts: backstage.Of(guard), opts: *cmp.Or(opts, &Options{})}
+	c.logBudget.First, c.logBudget.Interval = 20, time.Second
 	c.sessions = newSessions(c.Name, c.Secrets)
 	return c
 }
@@ -52,6 +55,7 @@ type console struct {
 	sessions    *sessions
 	crossOrigin http.CrossOriginProtection
 	chain       chainCheck
+	logBudget   rate.Sometimes
 }
 
 // A request is one visit by an operator.

@@ -74,9 +74,7 @@ type view struct {
 
 // notices are fixed, so that a link cannot put words on a page.
 var notices = map[string]string{
-	"approved":  "Approved. The server runs the call within a second.",
-	"rejected":  "Rejected. The call will not run.",
-	"decided":   "This request had been decided already, so nothing more was done.",
+	"decided":   "That click changed nothing. The request stands as shown below.",
 	"revoked":   "The key is revoked. It stops working within a second.",
 	"created":   "That form had been sent already, so no second key was made. If you did not see the key, revoke it and create another.",
 	"module":    "The module was changed. It takes effect within a second.",
@@ -179,7 +177,9 @@ func (q *request) explain(err error) *refusal {
 		return &refusal{http.StatusForbidden, denial.Message}
 	}
 	if denial.Cause != nil && q.r.Context().Err() == nil {
-		q.Logger.Error("mcpsafe: a console request failed", "cause", middleware.Call{}.Redactor().Text(denial.Cause.Error()))
+		q.logBudget.Do(func() {
+			q.Logger.Error("mcpsafe: a console request failed", "cause", middleware.Call{}.Redactor().Text(denial.Cause.Error()))
+		})
 	}
 	return &refusal{http.StatusServiceUnavailable, "The server could not do this at the moment. Try again shortly; its log has the cause."}
 }

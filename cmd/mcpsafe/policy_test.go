@@ -215,7 +215,7 @@ func TestBashScriptPassesTheTypedWordsOn(t *testing.T) {
 func TestZshScriptWorksInAShellThatHasNoCompletionYet(t *testing.T) {
 	zsh, err := exec.LookPath("zsh")
 	if err != nil {
-		t.Skip("zsh is not installed")
+		prereq.Missing(t, "install zsh")
 	}
 	cmd := exec.CommandContext(t.Context(), zsh, "-fc", newHarness(t).ok("completion", "zsh").stdout+"print $_comps[mcpsafe]")
 	cmd.Env = append(os.Environ(), "ZDOTDIR="+t.TempDir())
