@@ -160,6 +160,7 @@ func FirstOf(funcs ...Func) Func {
 // Cached remembers each token's principal for ttl, so a revocation takes up to
 // ttl longer to arrive. Refusals are not remembered. Use it only where the answer
 // depends on the token alone; a request with no token always goes to f.
+// Callers with the same token share one call of f, which has ten seconds.
 func Cached(f Func, ttl time.Duration) Func {
 	type question struct {
 		hash  [sha256.Size]byte

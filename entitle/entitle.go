@@ -27,7 +27,7 @@ func (e Entitlement) Active(at time.Time) bool {
 }
 
 // A Source returns a tenant's entitlements; only their Module, Enabled and
-// Expires are read. It has five seconds. An error refuses the call or list that needed it.
+// Expires are read. It has ten seconds. An error refuses the call or list that needed it.
 type Source func(ctx context.Context, tenant string) ([]Entitlement, error)
 
 // A Store keeps entitlements. Its Entitlements method is a [Source].

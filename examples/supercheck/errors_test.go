@@ -154,16 +154,15 @@ func TestSystemIssues(t *testing.T) {
 				t.Errorf("an outage must not pass for a bad key: %v", reply)
 			}
 		},
-		"API slow to start": func(t *testing.T, r *rig) {
+		"API slow to start": func(_ *testing.T, r *rig) {
 			for _, route := range []string{"GET /api/context", "GET /api/subscription/status"} {
 				r.inject(route, 1, func(w http.ResponseWriter, request *http.Request) {
-					time.Sleep(8 * time.Second)
+					time.Sleep(9 * time.Second)
 					r.ServeHTTP(w, request)
 				})
 			}
-			token := r.NewToken("org_owner")
-			access.Wake(t.Context(), r.client, token)
-			r.connect(token).must("analyzeTestFailure", nil)
+			r.inject("POST /api/auth/verify-key", 1, hang)
+			r.as("org_owner").must("analyzeTestFailure", nil)
 		},
 		"rate limited": func(t *testing.T, r *rig) {
 			a, start := r.as("project_editor"), time.Now()

@@ -83,7 +83,6 @@ func run(ctx context.Context, s settings, stderr io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, guard.Close()) }()
 	if s.listen == "" {
-		access.Wake(ctx, client, s.key)
 		return guard.ServeStdio(ctx, s.key)
 	}
 	return serveHTTP(ctx, guard, s.listen, stderr)

@@ -59,10 +59,9 @@ var goodArguments = map[string]object{
 // A rig is the guarded server and the stand-in, joined by pipes under a fake clock.
 type rig struct {
 	*standin.Server
-	t      *testing.T
-	guard  *mcpsafe.Guard
-	client *api.Client
-	log    lockedBuffer // the audit trail too
+	t     *testing.T
+	guard *mcpsafe.Guard
+	log   lockedBuffer // the audit trail too
 
 	mu     sync.Mutex
 	seen   []sent
@@ -86,7 +85,6 @@ func newRig(t *testing.T, only access.Only) *rig {
 		t.Fatal(err)
 	}
 	client.HTTP.Transport = wiretest.ServeInMemory(t, http.HandlerFunc(r.serve)).Client.Transport
-	r.client = client
 	config, err := access.Config(client, only)
 	if err != nil {
 		t.Fatal(err)

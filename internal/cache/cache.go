@@ -16,7 +16,8 @@ const (
 	// polling of open streams on top, a change takes effect within a second.
 	Fresh = 500 * time.Millisecond
 
-	loadTimeout = 5 * time.Second
+	// loadTimeout is what the guard gives a sign-in or a call's checks, so that caching one does not shorten it.
+	loadTimeout = 10 * time.Second
 	maxPerPart  = 131_072 / shard.Count
 )
 
@@ -39,7 +40,7 @@ type entry[V any] struct {
 func New[K comparable, V any](ttl time.Duration) *Cache[K, V] { return &Cache[K, V]{ttl: ttl} }
 
 // Get returns the answer for key, from load if no fresh one is known or on its way.
-// Load has five seconds, whether or not the caller that started it waits.
+// Load has ten seconds, whether or not the caller that started it waits.
 func (c *Cache[K, V]) Get(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
 	now := time.Now()
 	part := c.entries.Lock(key)

@@ -23,8 +23,6 @@ const (
 	// keyIDWait keeps a look-up that can be done without from using up the time to sign in.
 	keyIDWait = 2 * time.Second
 
-	wakeWait = 20 * time.Second
-
 	projectClaim = "project"
 )
 
@@ -56,21 +54,6 @@ func signIn(client *api.Client, only Only) authn.Func {
 	}
 }
 
-// Wake makes the first requests of a sign-in ahead of time. A SuperCheck that has just
-// started can take longer over them than the guard's five seconds, and a client whose
-// handshake fails does not try again. Any failure is left for the guard to report.
-func Wake(ctx context.Context, client *api.Client, token string) {
-	if !api.IsProjectToken(token) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, wakeWait)
-	defer cancel()
-	session := client.As(middleware.NewToken(token))
-	if _, err := session.Identity(ctx); err == nil {
-		_, _ = session.Standing(ctx)
-	}
-}
-
 func (d *doorman) projectToken(ctx context.Context, token string, r *http.Request) (middleware.Principal, error) {
 	who, err := d.client.As(middleware.NewToken(token)).Identity(ctx)
 	if err != nil {
@@ -86,9 +69,14 @@ func (d *doorman) projectToken(ctx context.Context, token string, r *http.Reques
 				check.got.Name, check.got.ID, check.variable)
 		}
 	}
+	if deadline, ok := ctx.Deadline(); ok { // A slow SuperCheck may have left less than keyIDWait.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
 	key, err := d.keyIDs(ctx, token, r)
 	if err != nil {
-		return middleware.Principal{}, err
+		key.Key = digestOf(token)
 	}
 	return middleware.Principal{
 		Tenant: who.Organization.ID, User: who.User.ID, Key: key.Key,
@@ -113,12 +101,16 @@ func grants(role, projectID string) []middleware.Grant {
 func (d *doorman) keyID(ctx context.Context, token string, _ *http.Request) (middleware.Principal, error) {
 	ctx, cancel := context.WithTimeout(ctx, keyIDWait)
 	defer cancel()
-	digest := sha256.Sum256([]byte(token))
-	id := fmt.Sprintf("sha256:%x", digest[:8])
+	id := digestOf(token)
 	if key, err := d.client.VerifyKey(ctx, token); err == nil {
 		id = key.KeyID
 	}
 	return middleware.Principal{Key: id}, nil
+}
+
+func digestOf(token string) string {
+	digest := sha256.Sum256([]byte(token))
+	return fmt.Sprintf("sha256:%x", digest[:8])
 }
 
 // triggerKey makes the job a tenant of its own, since such a key reveals no organization or user.
