@@ -246,7 +246,8 @@ func TestCredentialsInScriptsAreMasked(t *testing.T) {
 		a, other := r.connect(token), r.NewTriggerKey(standin.NightlyJob)
 		const kept = "await page.fill('#user', 'sample-user');\nawait page.getByLabel('Passenger').fill('two adults');\n"
 		script := kept + "await page.fill('#password', 'canary1');\nawait page.locator('input[name=\"pwd\"]')\n  .fill(\"canary2\");\n" +
-			"await passwordBox.pressSequentially(`canary3`, { delay: 5 });\nconst db = 'postgres://app:canary4@db.example.com/x';\n// " + other + "\n"
+			"await passwordBox.pressSequentially(`canary3`, { delay: 5 });\nconst db = 'postgres://app:canary4@db.example.com/x';\n// " + other + "\n" +
+			"await page.getByLabel('Password').fill(\n  'canary8',\n);\n"
 		id := a.must("createTest", object{"name": "Secrets", "type": "browser", "script": script}).at("id")
 		a.must("createMonitor", object{"name": "m", "type": "http", "target": "https://example.com", "config": object{
 			"body": "canary5", "headers": object{"X-Shop": "canary6"}, "auth": object{"type": "bearer", "token": "canary7"},

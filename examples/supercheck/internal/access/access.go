@@ -58,7 +58,7 @@ var detectors = []redact.Detector{
 	// page.fill('#password', 'x')
 	redact.Pattern(regexp.MustCompile(typing + `[^\n,]*` + tellingName + `[^\n,]*,\s*` + literal)),
 	// page.getByLabel('Password').fill('x') and passwordBox.fill('x')
-	redact.Pattern(regexp.MustCompile(tellingName + `[^\n;]{0,80}?\s*` + typing + literal + `\s*(?:\)|,\s*\{)`)),
+	redact.Pattern(regexp.MustCompile(tellingName + `[^\n;]{0,80}?\s*` + typing + literal + `\s*(?:\)|,\s*[{)])`)),
 }
 
 // tokenProject is the project of any job that a token can run: SuperCheck finds no other's.
