@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcpsafe/mcpsafe/examples/supercheck/internal/standin"
 )
@@ -57,16 +58,21 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 	monitor := func(kind, target string, config object) object {
 		return object{"type": kind, "target": target, "config": config}
 	}
+	website := func(config object) object { return monitor("website", "https://example.com", config) }
 	bad := map[string][]object{
 		"executeTest": {{"variables": object{"USER": "x"}}},
 		"createTest":  {{"type": "cypress"}, {"script": "eval('1')"}, {"type": "k6"}, {"tags": []string{"a b"}}, {"name": " "}},
 		"createJob": {
 			{"schedule": "nope"}, {"schedule": "61 * * * *"}, {"schedule": "0 0 30 2 *"}, {"schedule": "@every 1s"}, {"schedule": "TZ=UTC 0 3 * * *"},
+			{"schedule": "1,,2 * * * *"}, {"schedule": "0 3, * * *"}, {"schedule": "0 *-5 * * *"}, {"schedule": "0 3 * * 1,8"},
 		},
 		"createMonitor": {
 			{"type": "zzz"}, {"schedule": "0 3 * * *"}, {"schedule": "*/7 * * * *"}, {"schedule": "30s"}, {"schedule": "25h"}, {"target": "https://other.example.com"},
 			monitor("website", "example.com", object{}), monitor("port_check", "example.com:443", object{"port": 443}), monitor("port_check", "example.com", object{}),
 			monitor("ping_host", "example.com", object{"port": 1}), monitor("website", "https://example.com", object{"timeout": 1}), {"type": "synthetic_test"},
+			website(object{"expectedStatusCodes": "okay"}), website(object{"keywordInBodyShouldBePresent": false}),
+			website(object{"auth": object{"type": "none", "token": "x"}}), website(object{"auth": object{"type": "basic", "token": "x"}}),
+			website(object{"auth": object{"type": "bearer"}}), website(object{"auth": object{"type": "bearer", "token": "x", "password": "y"}}),
 		},
 	}
 	withRig(t, func(t *testing.T, r *rig) {
@@ -91,11 +97,16 @@ func TestCreatesSpeakSuperChecksDialect(t *testing.T) {
 		a.must("createTest", changed("createTest", object{"tags": []string{"one-more"}})).want("tags", "<nil>").noting("Too many tags")
 
 		a.must("createJob", nil).want("jobType", "k6", "nextRunAt", "2000-01-01T01:00:00Z")
-		a.must("createJob", object{"name": "Sundays", "testId": standin.HomeTest, "schedule": "0 3 * * 7"}).want("jobType", "playwright")
+		for _, days := range []string{"7", "7,1", "5-7,2", "1-7/2", "mon-fri"} {
+			a.must("createJob", object{"name": "Weekly", "testId": standin.HomeTest, "schedule": "0 3 * * " + days}).want("jobType", "playwright")
+		}
 
 		for schedule, minutes := range map[string]string{"10": "10", "2h": "120", "* * * * *": "1", "*/15 * * * *": "15", "0 */6 * * *": "360"} {
 			a.must("createMonitor", changed("createMonitor", object{"schedule": schedule})).want("frequencyMinutes", minutes, "target", "https://example.com/docs")
 		}
+		a.must("createMonitor", changed("createMonitor", object{"target": "https://example.com", "config": object{
+			"expectedStatusCodes": "200-299, 404,3xx", "keywordInBody": "down", "keywordInBodyShouldBePresent": false, "auth": object{"type": "basic", "username": "u"},
+		}}))
 		a.must("createMonitor", object{"name": "db", "type": "port", "config": object{"host": "10.0.0.5", "port": 5432}}).want("type", "port_check").noting("private")
 		a.must("createMonitor", object{"name": "flow", "type": "synthetic_test", "config": object{"testId": standin.HomeTest}}).want("frequencyMinutes", "5")
 
@@ -140,6 +151,11 @@ func TestResultsSayWhatSuperCheckCannotDo(t *testing.T) {
 		a.must("getTestResults", object{"testId": standin.LoadTest, "runId": load}).want("runs.0.k6.requestRate", "12.5")
 		wantText(t, a.read("tests/"+standin.LoadTest+"/report").Raw, load)
 
+		a.must("createTest", changed("createTest", object{"script": a.must("getTest", nil).at("script")})).noting("not the credential")
+
+		r.inject("GET /api/variables", 1, answer(http.StatusOK, `[{"key":"DATA","type":"file"},{"key":"EMPTY","value":""}]`))
+		wantText(t, a.read("projects/"+standin.Project+"/variables").Raw, `\"DATA\",\"isSecret\"`, `\"EMPTY\",\"value\":\"\"`)
+
 		r.inject("GET /api/dashboard", 1, answer(http.StatusOK, `{"queue":{},"monitors":{"up":"0","uptime":100,"recentChecks24h":0}}`))
 		a.must("getDashboardStats", nil).want("monitors.uptime", "<nil>").noting("no uptime")
 	})
@@ -155,5 +171,16 @@ func TestLongTextIsCutAndSaysSo(t *testing.T) {
 			t.Errorf("the script has %d bytes, and the description %d", len(got.at("script")), len(got.at("description")))
 		}
 		wantText(t, got.at("description"), "more bytes cut")
+	})
+}
+
+func TestASilentEventStreamDoesNotHoldBackTheRuns(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.inject("GET /api/test-status/events/"+standin.CheckoutTest, 2, hang)
+		a, start := r.as("project_viewer"), time.Now()
+		a.must("getTestResults", nil).want("runs.0.id", standin.FailedRun).noting("could not be read")
+		if waited := time.Since(start); waited > 15*time.Second {
+			t.Errorf("waited %s of the fake clock", waited)
+		}
 	})
 }

@@ -25,7 +25,7 @@ func (s Session) Project(ctx context.Context, id string) (Project, error) {
 // A Variable is given to the project's runs. A secret one comes without its value.
 type Variable struct {
 	Key         string `json:"key"`
-	Value       Text   `json:"value"`
+	Value       *Text  `json:"value,omitempty"`
 	IsSecret    bool   `json:"isSecret"`
 	Type        string `json:"type,omitempty"`
 	Description Text   `json:"description,omitempty"`

@@ -36,7 +36,10 @@ func (s Session) Run(ctx context.Context, id string) (Run, error) {
 	return fetch[Run](ctx, s, request{route: "/runs/{id}", id: id})
 }
 
-const pollInterval = 2 * time.Second
+const (
+	pollInterval   = 2 * time.Second
+	firstEventWait = 15 * time.Second
+)
 
 // AwaitRun looks at a run every two seconds until it ends or limit has passed, and
 // shows each look to seen. It returns the last that it saw, with an error too.
@@ -111,6 +114,9 @@ type DirectResult struct {
 
 // LatestDirectResult has the status "waiting" if the test never ran by itself.
 func (s Session) LatestDirectResult(ctx context.Context, testID string) (DirectResult, error) {
+	// A proxy that buffers the stream would hold back a result that can do without this.
+	ctx, cancel := context.WithTimeout(ctx, firstEventWait)
+	defer cancel()
 	return fetch[DirectResult](ctx, s, request{route: "/test-status/events/{id}", id: testID, read: firstEvent})
 }
 

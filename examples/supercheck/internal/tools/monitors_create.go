@@ -31,7 +31,7 @@ type monitorConfig struct {
 	Method                       string            `json:"method,omitempty" enum:"GET HEAD POST PUT PATCH DELETE OPTIONS" jsonschema:"HTTP: the method of each check."`
 	Headers                      map[string]string `json:"headers,omitempty" jsonschema:"HTTP: the request's headers."`
 	Body                         string            `json:"body,omitempty" range:"0,100000" jsonschema:"HTTP: the request's body."`
-	ExpectedStatusCodes          string            `json:"expectedStatusCodes,omitempty" range:"3,100" jsonschema:"HTTP: such as 200-299."`
+	ExpectedStatusCodes          string            `json:"expectedStatusCodes,omitempty" range:"3,100" pattern:"^[1-5][0-9xX]{2}( *[,-] *[1-5][0-9xX]{2})*$" jsonschema:"HTTP: such as 200-299."`
 	KeywordInBody                string            `json:"keywordInBody,omitempty" range:"0,1000" jsonschema:"HTTP: text to look for in the reply."`
 	KeywordInBodyShouldBePresent *bool             `json:"keywordInBodyShouldBePresent,omitempty" jsonschema:"HTTP: whether that text must be there, or must not."`
 	EnableSSLCheck               *bool             `json:"enableSslCheck,omitempty" jsonschema:"HTTP: also check the certificate."`
@@ -136,6 +136,15 @@ func checkSettings(kind string, config monitorConfig) error {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(allowed, name) {
 			return invalid("No monitor was created: config.%s does nothing for a %s, which takes %s.", name, kind, strings.Join(allowed, ", "))
+		}
+	}
+	if config.KeywordInBodyShouldBePresent != nil && config.KeywordInBody == "" {
+		return invalid("No monitor was created: config.keywordInBodyShouldBePresent does nothing without config.keywordInBody.")
+	}
+	if auth := config.Auth; auth != nil {
+		basic, bearer := auth.Username != "" || auth.Password != "", auth.Token != ""
+		if basic != (auth.Type == "basic") || bearer != (auth.Type == "bearer") {
+			return invalid("No monitor was created: config.auth does not fit its type. Give a username and password for basic, a token for bearer, and neither for none.")
 		}
 	}
 	return nil

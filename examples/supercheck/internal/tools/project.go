@@ -80,7 +80,7 @@ func readVariables(ctx context.Context, c call) (out variableList, err error) {
 	variables, err := c.Variables(ctx)
 	for i := range variables {
 		if variables[i].IsSecret {
-			variables[i].Value = redact.Mask
+			variables[i].Value = new(api.Text(redact.Mask))
 		}
 	}
 	out.Variables = trim(&out.remarks, "variables", variables, maxVariables)

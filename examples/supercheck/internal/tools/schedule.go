@@ -9,14 +9,19 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-const minutesPerDay = 24 * 60
+const (
+	minutesPerDay = 24 * 60
+
+	cronItem  = `([*?]|\w+(-\w+)?)(/\d+)?`
+	cronField = cronItem + `(,` + cronItem + `)*`
+)
 
 var (
 	cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
-	// cronForm also keeps out the parser's own extras, such as a TZ= prefix.
-	cronForm = regexp.MustCompile(`^[0-9A-Za-z*?,/-]+( [0-9A-Za-z*?,/-]+){4,5}$`)
+	// cronForm also keeps out what only this parser accepts, such as a TZ= prefix, "1,,2" or "*-5".
+	cronForm = regexp.MustCompile(`^` + cronField + `( ` + cronField + `){4,5}$`)
 	// sunday7 finds a day of the week that SuperCheck accepts and the parser does not.
-	sunday7 = regexp.MustCompile(`([ ,-])7$`)
+	sunday7 = regexp.MustCompile(`\b7\b`)
 
 	everyMinutes = regexp.MustCompile(`^\*(?:/(\d{1,2}))? \* \* \* \*$`)
 	everyHours   = regexp.MustCompile(`^0 \*(?:/(\d{1,2}))? \* \* \*$`)
@@ -28,7 +33,8 @@ func checkCron(expression string) error {
 	if !cronForm.MatchString(expression) {
 		return invalid("No job was created: %q is not a cron schedule. %s", expression, advice)
 	}
-	schedule, err := cronParser.Parse(sunday7.ReplaceAllString(expression, "${1}6"))
+	days := strings.LastIndex(expression, " ")
+	schedule, err := cronParser.Parse(expression[:days] + sunday7.ReplaceAllString(expression[days:], "6"))
 	if err != nil {
 		return invalid("No job was created: the schedule is wrong (%v). %s", err, advice)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpsafe/mcpsafe/examples/supercheck/internal/api"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 const maxScriptBytes = 60_000
@@ -148,6 +149,9 @@ func (s *service) createTest(ctx context.Context, c call, in createTestInput) (t
 		if created.Test.Tags, err = applyTagsTo(ctx, c, created, in.Tags); err != nil {
 			out.note("The test was created, so do not create it again, but it has no tags. %v", err)
 		}
+	}
+	if strings.Contains(in.Script, redact.Mask) {
+		out.note("The script was stored with the text %s, which is a mask and not the credential. The user must replace it in SuperCheck's web app.", redact.Mask)
 	}
 	for _, warning := range verdict.Warnings {
 		out.note("Validation warning: %s", warning)
