@@ -34,8 +34,10 @@ type Guard struct {
 	chain  *middleware.Chain
 	web    *endpoint
 	probes *probes
-	// storedModules is set if the entitlements are the Store's.
-	storedModules bool
+	// These are set if the entitlements, and the callers, are the Store's.
+	storedModules, storedKeys bool
+	// bare is the server's handler from before the guard.
+	bare mcp.MethodHandler
 
 	// These outlive a policy, along with what they have counted or cached.
 	recorder    *audit.Recorder
@@ -72,7 +74,7 @@ func Protect(server *mcp.Server, cfg Config) (*Guard, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout)
 	defer cancel()
-	g := &Guard{server: server, probes: newProbes()}
+	g := &Guard{server: server, bare: introspect.Handler(server), probes: newProbes()}
 	if err := g.assemble(ctx, cfg); err != nil {
 		protected.Delete(mark)
 		if g.recorder != nil {
@@ -89,7 +91,7 @@ func Protect(server *mcp.Server, cfg Config) (*Guard, error) {
 }
 
 func (g *Guard) assemble(ctx context.Context, cfg Config) (err error) {
-	g.storedModules = cfg.Entitlements == nil
+	g.storedModules, g.storedKeys = cfg.Entitlements == nil, cfg.Auth == nil
 	if g.cfg, err = cfg.withDefaults(); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ var policyKinds = []middleware.Kind{middleware.KindTool, middleware.KindResource
 
 // A rulebook is a compiled policy. It is immutable.
 type rulebook struct {
+	policy  *Policy
 	roles   *rbac.Roles
 	flood   middleware.Rate // zero for none
 	canHold bool            // some call may need confirmation or approval
@@ -39,6 +40,7 @@ type rulebook struct {
 // newRulebook keeps p, which must come from a [policyChecker], and adds to its report.
 func newRulebook(p *Policy, report *policyReport) (*rulebook, error) {
 	b := &rulebook{
+		policy:    p,
 		roles:     compileRoles(p.Roles, report),
 		flood:     checkedRate(cmp.Or(p.Flood, defaultFlood)),
 		roleNames: slices.Sorted(maps.Keys(p.Roles)),

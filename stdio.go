@@ -31,12 +31,15 @@ func (g *Guard) ServeStdio(ctx context.Context, token string) error {
 // It returns nil when in ends or the guard shuts down, and ctx's error when ctx
 // ends. Calls under way then have two seconds to finish. It closes neither stream.
 func (g *Guard) ServeStream(ctx context.Context, token string, in io.Reader, out io.Writer) error {
+	return g.serveVisit(ctx, &visit{guard: g, token: middleware.NewToken(strings.TrimSpace(token))}, in, out)
+}
+
+func (g *Guard) serveVisit(ctx context.Context, v *visit, in io.Reader, out io.Writer) error {
 	g.serving.Add(1)
 	defer g.serving.Add(-1)
 	if g.closing.Err() != nil {
 		return errors.New("mcpsafe: the guard has been shut down")
 	}
-	v := &visit{guard: g, token: middleware.NewToken(strings.TrimSpace(token))}
 	signingIn, cancel := context.WithTimeout(ctx, authTimeout)
 	caller, err := v.authenticate(signingIn)
 	cancel()

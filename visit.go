@@ -33,6 +33,8 @@ type visit struct {
 	token   middleware.Token
 	request *http.Request // nil on stdio
 	remote  netip.Addr
+	// standIn, which only the test kit sets, takes the place of Config.Auth.
+	standIn authn.Func
 
 	caller    middleware.Principal
 	signedIn  time.Time
@@ -66,6 +68,11 @@ func (g *Guard) visitOf(ctx context.Context, req mcp.Request) *visit {
 func (g *Guard) receive(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		v := g.visitOf(ctx, req)
+		if v == nil {
+			if detour, ok := ctx.Value(detourKey{g}).(mcp.MethodHandler); ok {
+				return detour(ctx, method, req)
+			}
+		}
 		if v != nil && v.request != nil {
 			v.reached.Store(true)
 			if session, ok := req.GetSession().(*mcp.ServerSession); ok && v.opening != nil {
@@ -120,6 +127,9 @@ func (g *Guard) identify(ctx context.Context, req mcp.Request) (middleware.Princ
 
 // authenticate returns, beside a refusal, what is known of who tried.
 func (v *visit) authenticate(ctx context.Context) (middleware.Principal, error) {
+	if v.standIn != nil {
+		return v.authenticateWith(ctx, v.standIn)
+	}
 	return v.authenticateWith(ctx, v.guard.cfg.Auth)
 }
 

@@ -1,4 +1,4 @@
-// Package backstage lends the console the parts of a guard that are not public API.
+// Package backstage lends the console and the test kit the parts of a guard that are not public API.
 package backstage
 
 import (

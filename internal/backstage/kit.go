@@ -1,0 +1,34 @@
+package backstage
+
+import (
+	"context"
+	"io"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// KitOf returns what the test kit needs of a *mcpsafe.Guard. The root package sets it.
+var KitOf func(guard any) Kit
+
+// A Kit is what the test kit needs of a guard.
+type Kit struct {
+	// Config is the guard's mcpsafe.Config, with its defaults and the policy in force, which must not be changed.
+	Config any
+	// StoredKeys is set if callers are the Store's keys, and CanHold if the policy can hold a call.
+	StoredKeys, CanHold bool
+	// Modules and Lookups are those that the policy names.
+	Modules, Lookups []string
+
+	Server *mcp.Server
+	// Bare is the server's handler without the guard.
+	Bare mcp.MethodHandler
+
+	// Detour returns a context whose requests, on reaching the guard, go to handler instead.
+	Detour func(ctx context.Context, handler mcp.MethodHandler) context.Context
+	// SignIn returns a context whose requests the guard takes for caller's.
+	SignIn func(ctx context.Context, caller middleware.Principal) context.Context
+	// Serve is Guard.ServeStream for a caller who needs no credential.
+	Serve func(ctx context.Context, caller middleware.Principal, in io.Reader, out io.Writer) error
+}
