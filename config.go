@@ -118,6 +118,11 @@ type HTTPConfig struct {
 type StdioConfig struct {
 	// MaxLineBytes caps a message: 4 MiB.
 	MaxLineBytes int
+	// LenientHandshake lets an older client skip initialize, or send it again.
+	LenientHandshake bool
+	// Login lets a client give or renew its credential with the request auth/authenticate.
+	// A connection may then start with no token, and can only shake hands until it has one.
+	Login bool
 }
 
 const maxMessageBytes = 4 << 20

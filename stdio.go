@@ -44,11 +44,13 @@ func (g *Guard) serveVisit(ctx context.Context, v *visit, in io.Reader, out io.W
 	caller, err := v.authenticate(signingIn)
 	cancel()
 	// An outage may pass, and each request will say so until it has.
-	if err != nil && middleware.AsDenial(err).Code != middleware.CodeUnavailable {
+	if err != nil && middleware.AsDenial(err).Code != middleware.CodeUnavailable && !v.awaitsLogin() {
 		return fmt.Errorf("mcpsafe: %w", v.refused(ctx, caller, err))
 	}
+	v.login.Store(&login{v.token, caller})
 
 	conn := &meteredConn{visit: v, spend: func() bool {
+		caller := v.login.Load().caller
 		flooded := g.inForce.Load().flood.Caller(caller)
 		if flooded != nil {
 			_ = v.refused(ctx, caller, flooded)
@@ -57,12 +59,12 @@ func (g *Guard) serveVisit(ctx context.Context, v *visit, in io.Reader, out io.W
 	}}
 	conn.refused = func(reason string) {
 		if conn.spend() {
-			_ = v.refused(ctx, caller, middleware.Deny(middleware.CodeInvalidArguments, "%s", reason)) // The connection has an answer of its own.
+			_ = v.refused(ctx, v.login.Load().caller, middleware.Deny(middleware.CodeInvalidArguments, "%s", reason)) // The connection has an answer of its own.
 		}
 	}
 	conn.Conn = lineconn.New(in, out, g.cfg.Stdio.MaxLineBytes, conn.refused)
 	defer conn.Close()
-	session, err := g.server.Connect(context.WithValue(context.WithoutCancel(ctx), stdioVisitKey{}, v), conn, nil)
+	session, err := g.connectStdio(context.WithValue(context.WithoutCancel(ctx), stdioVisitKey{}, v), conn)
 	if err != nil {
 		return fmt.Errorf("mcpsafe: %w", err)
 	}
@@ -98,6 +100,12 @@ func (c *meteredConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
 		message, err := c.Conn.Read(ctx)
 		request, ok := message.(*jsonrpc.Request)
+		if ok && request.IsCall() && request.Method == methodAuthenticate && c.visit.guard.cfg.Stdio.Login {
+			if err := c.answerLogin(ctx, request); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if !ok || request.IsCall() || request.Method == "notifications/cancelled" || c.spend() {
 			return message, err
 		}

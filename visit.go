@@ -44,7 +44,8 @@ type visit struct {
 	opening   *httpSession // the place kept for the session that it opens
 	reached   atomic.Bool  // the SDK passed the request on
 
-	errorsOwed atomic.Int64 // the chain's JSON-RPC errors that stdio has yet to write
+	errorsOwed atomic.Int64          // the chain's JSON-RPC errors that stdio has yet to write
+	login      atomic.Pointer[login] // on stdio, where it can replace token
 }
 
 type stdioVisitKey struct{}
@@ -122,7 +123,16 @@ func (g *Guard) identify(ctx context.Context, req mcp.Request) (middleware.Princ
 	case v.request != nil && time.Since(v.signedIn) < justAuthenticated:
 		return v.caller, nil
 	}
-	return v.authenticate(ctx)
+	caller, err := v.authenticate(ctx)
+	switch {
+	case err == nil || !v.awaitsLogin():
+		return caller, err
+	case isHandshake(req):
+		return stranger, nil
+	case errors.Is(err, authn.ErrMissing):
+		return caller, errNotLoggedIn
+	}
+	return caller, err
 }
 
 // authenticate returns, beside a refusal, what is known of who tried.
@@ -134,11 +144,12 @@ func (v *visit) authenticate(ctx context.Context) (middleware.Principal, error) 
 }
 
 func (v *visit) authenticateWith(ctx context.Context, auth authn.Func) (middleware.Principal, error) {
-	caller, err := auth.Authenticate(ctx, v.token.Reveal(), v.request)
+	token := v.credential()
+	caller, err := auth.Authenticate(ctx, token.Reveal(), v.request)
 	if err == nil {
 		return caller, nil
 	}
-	tried := middleware.Principal{Token: v.token}
+	tried := middleware.Principal{Token: token}
 	if refused, ok := errors.AsType[*authn.KeyError](err); ok {
 		tried.Tenant, tried.User, tried.Key = refused.Key.Tenant, refused.Key.User, refused.Key.ID
 	}
