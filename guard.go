@@ -83,7 +83,7 @@ func Protect(server *mcp.Server, cfg Config) (*Guard, error) {
 		return nil, fmt.Errorf("mcpsafe: %w", err)
 	}
 	runtime.AddCleanup(server, func(mark weak.Pointer[mcp.Server]) { protected.Delete(mark) }, mark)
-	server.AddReceivingMiddleware(g.receive, g.chain.Middleware)
+	server.AddReceivingMiddleware(g.receive, g.chain.Middleware, g.repeatHandshake)
 	if g.runner != nil {
 		g.runner.Start(g.chain)
 	}
