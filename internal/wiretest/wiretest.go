@@ -7,6 +7,7 @@ package wiretest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -88,6 +89,8 @@ type Options struct {
 	Answer func(form Object) Object
 	// InMemory makes [Connect] carry HTTP through pipes, as testing/synctest needs.
 	InMemory bool
+	// Web, unless nil, makes the HTTP requests of [Dial].
+	Web *http.Client
 }
 
 // Connect serves server in the given mode, on loopback or through pipes, until the test ends.
@@ -146,7 +149,7 @@ func Attach(t testing.TB, stdin io.WriteCloser, stdout io.Reader, version string
 func newClient(t testing.TB, mode Mode, opts *Options) *Client {
 	c := &Client{Mode: mode, t: t, web: http.DefaultClient, Stray: make(chan Reply, 1000), ended: make(chan struct{})}
 	if opts != nil {
-		c.answer = opts.Answer
+		c.answer, c.web = opts.Answer, cmp.Or(opts.Web, c.web)
 	}
 	return c
 }
