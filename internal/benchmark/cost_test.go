@@ -1,0 +1,131 @@
+//go:build unix
+
+package benchmark
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func BenchmarkRead(b *testing.B) {
+	compareCPU(b, &read, 3000, bare(b, 10), handWritten(b, 10), withLogFile(b, 10), withSQLite(b, 10))
+}
+
+func BenchmarkList(b *testing.B) {
+	compareCPU(b, &list, 10, bare(b, 1000), handWritten(b, 1000), withSQLite(b, 1000))
+}
+
+func BenchmarkLargeArguments(b *testing.B) {
+	compareCPU(b, &large, 10, bare(b, 10), handWritten(b, 10), withSQLite(b, 10))
+}
+
+// settle is longer than the trail waits before it writes, so that each side pays for its own entries.
+const settle = 80 * time.Millisecond
+
+// compareCPU has the sides take turns, so that a noisy machine affects them alike. It reports the
+// whole process's CPU time, background work and garbage collection included, against the first side's.
+func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
+	spent := make([]cost, len(sides))
+	turn := func(s side, calls int) cost {
+		before := costSoFar(b)
+		for range calls {
+			if err := r.serve(s); err != nil {
+				b.Fatalf("%s: %v", s.name, err)
+			}
+		}
+		time.Sleep(settle)
+		after := costSoFar(b)
+		return cost{after.cpu - before.cpu, after.allocations - before.allocations}
+	}
+	for _, s := range sides {
+		turn(s, 1)
+	}
+	for b.Loop() {
+		for i, s := range sides {
+			c := turn(s, callsPerTurn)
+			spent[i] = cost{spent[i].cpu + c.cpu, spent[i].allocations + c.allocations}
+		}
+	}
+	calls := float64(b.N * callsPerTurn)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(spent[0].cpu.Microseconds())/calls, "bare-µs")
+	for i, s := range sides[1:] {
+		b.ReportMetric(float64(spent[i+1].cpu)/float64(spent[0].cpu), s.name+"-x")
+		b.ReportMetric(float64(spent[i+1].allocations-spent[0].allocations)/calls, s.name+"-added-allocs")
+	}
+}
+
+type cost struct {
+	cpu         time.Duration
+	allocations int64
+}
+
+func costSoFar(b *testing.B) cost {
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return cost{time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), int64(memory.Mallocs)}
+}
+
+const clients = 64
+
+// BenchmarkWrites compares throughput over loopback. Only mcpsafe commits an entry before each call.
+func BenchmarkWrites(b *testing.B) {
+	const callsPerClient = 40
+	sides := []side{bare(b, 10), handWritten(b, 10), withSQLite(b, 10)}
+	servers, took := make([]*httptest.Server, len(sides)), make([]time.Duration, len(sides))
+	for i, s := range sides {
+		servers[i] = httptest.NewServer(s.handler)
+		defer servers[i].Close()
+		servers[i].Client().Transport.(*http.Transport).MaxIdleConnsPerHost = clients
+	}
+	for b.Loop() {
+		for i, s := range sides {
+			began := time.Now()
+			var running sync.WaitGroup
+			for range clients {
+				running.Go(func() {
+					for range callsPerClient {
+						if err := write.post(servers[i], s.token); err != nil {
+							b.Errorf("%s: %v", s.name, err)
+							return
+						}
+					}
+				})
+			}
+			running.Wait()
+			took[i] += time.Since(began)
+			time.Sleep(settle)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(b.N*clients*callsPerClient)/took[0].Seconds(), "bare-calls/s")
+	for i, s := range sides[1:] {
+		b.ReportMetric(float64(took[0])/float64(took[i+1]), s.name+"-x-throughput")
+	}
+}
+
+// A side that let everything through would be measured doing less than the others.
+func TestEveryGuardedSideAllowsTheCallsAndRefusesAnotherProject(t *testing.T) {
+	elsewhere := read
+	elsewhere.body = strings.Replace(read.body, "apollo", "gemini", 1)
+	for _, s := range []side{handWritten(t, 10), withLogFile(t, 10), withSQLite(t, 10)} {
+		for _, r := range []*request{&read, &write, &list, &large} {
+			if err := r.serve(s); err != nil {
+				t.Errorf("%s: %s: %v", s.name, r.method, err)
+			}
+		}
+		if elsewhere.serve(s) == nil {
+			t.Errorf("%s ran a call in another project", s.name)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+//go:build unix
+
+package benchmark
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"time"
+)
+
+const meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},` +
+	`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}`
+
+// This text brings the arguments to 200 bytes.
+const sentence = "the notes from last week's planning meeting that mention the budget for the next quarter, or who will go through it all."
+
+// A request is one message on stateless HTTP, and something that its answer must hold.
+type request struct {
+	method, tool, body string
+	want               []byte
+}
+
+func callOf(tool, text string) request {
+	arguments := `{"projectId":"apollo","limit":20,"tags":["planning","budget","review"],"text":"` + text + `"}`
+	return request{
+		method: "tools/call", tool: tool, want: []byte(`"text":"done"`),
+		body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `",` + meta + `,"arguments":` + arguments + `}}`,
+	}
+}
+
+var (
+	read  = callOf("searchNotes", sentence)
+	write = callOf("createNote", sentence)
+	large = callOf("searchNotes", strings.Repeat(sentence+`\n`, 1_000_000/len(sentence+`\n`)))
+	list  = request{method: "tools/list", body: `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{` + meta + `}}`, want: []byte(`"createNote"`)}
+)
+
+func (r *request) header(token string) http.Header {
+	header := http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Authorization": {"Bearer " + token},
+		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {r.method},
+	}
+	if r.tool != "" {
+		header["Mcp-Name"] = []string{r.tool}
+	}
+	return header
+}
+
+func (r *request) check(status int, answer []byte) error {
+	if !bytes.Contains(answer, r.want) {
+		return fmt.Errorf("status %d: %.500s", status, answer)
+	}
+	return nil
+}
+
+// serve leaves out the network, whose cost would flatter every ratio.
+func (r *request) serve(s side) error {
+	answer := recorder{httptest.NewRecorder()}
+	s.handler.ServeHTTP(answer, &http.Request{
+		Method: http.MethodPost, Host: "localhost", RemoteAddr: "127.0.0.1:50000", Header: r.header(s.token),
+		Body: io.NopCloser(strings.NewReader(r.body)), ContentLength: int64(len(r.body)),
+	})
+	return r.check(answer.Code, answer.Body.Bytes())
+}
+
+func (r *request) post(server *httptest.Server, token string) error {
+	req, err := http.NewRequest(http.MethodPost, server.URL, strings.NewReader(r.body))
+	if err != nil {
+		return err
+	}
+	req.Header = r.header(token)
+	answer, err := server.Client().Do(req)
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	if err != nil {
+		return err
+	}
+	return r.check(answer.StatusCode, body)
+}
+
+// A recorder has deadlines, as a real server's ResponseWriter does.
+type recorder struct{ *httptest.ResponseRecorder }
+
+func (recorder) SetReadDeadline(time.Time) error  { return nil }
+func (recorder) SetWriteDeadline(time.Time) error { return nil }
