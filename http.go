@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/internal/edge"
+	"github.com/mcpsafe/mcpsafe/internal/lazydeadline"
 	"github.com/mcpsafe/mcpsafe/internal/lease"
 	"github.com/mcpsafe/mcpsafe/internal/tally"
 	"github.com/mcpsafe/mcpsafe/middleware"
@@ -125,8 +126,8 @@ func (v *visit) signIn() error {
 	if err != nil {
 		return v.orFlood(err)
 	}
-	ctx, cancel := context.WithTimeout(v.request.Context(), authTimeout)
-	defer cancel()
+	ctx := lazydeadline.After(v.request.Context(), authTimeout)
+	defer ctx.Cancel()
 	v.token = middleware.NewToken(token)
 	if v.caller, err = v.authenticate(ctx); err != nil {
 		return err

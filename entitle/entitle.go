@@ -56,9 +56,9 @@ func Stage(source Source) middleware.Stage {
 		if err != nil {
 			return fmt.Errorf("reading entitlements: %w", err)
 		}
-		now := time.Now()
 		for _, e := range entitlements {
-			if e.Module == module && e.Active(now) {
+			// Reading the clock would be half of this check's cost.
+			if e.Module == module && (e.Enabled && e.Expires.IsZero() || e.Active(time.Now())) {
 				return nil
 			}
 		}

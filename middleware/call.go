@@ -77,7 +77,14 @@ func (c Call) Argument(name string) (string, bool) {
 			return "", false
 		}
 	}
-	return parsed.String(name)
+	text, ok := parsed.Text(name)
+	// Most often it names one of the caller's scopes, which saves a copy.
+	for i := range c.Caller.Grants {
+		if id := c.Caller.Grants[i].Scope.ID; id == string(text) {
+			return id, ok
+		}
+	}
+	return string(text), ok
 }
 
 // Redactor returns what masks this call's secrets: the chain's redactor, with

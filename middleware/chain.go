@@ -89,6 +89,7 @@ func (c *Chain) Middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		if isNotification(method) {
 			return c.notify(ctx, method, req)
 		}
+		growStack(0)
 		c.enter()
 		defer c.leave()
 		f, ctx := c.newFlight(ctx, method, req)

@@ -138,7 +138,7 @@ func (f *flight) inject(args *toolargs.Object, inURI bool) error {
 func (f *flight) supplyScopes(ctx context.Context, args *toolargs.Object, inURI bool) error {
 	for _, source := range f.call.Rule.Scopes {
 		if args.Has(source.Argument) && !args.IsNull(source.Argument) {
-			if _, ok := args.String(source.Argument); !ok {
+			if _, ok := args.Text(source.Argument); !ok {
 				return f.invalid(errors.New(source.Argument + " names a scope, so it must be a string"))
 			}
 			continue

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/internal/callid"
+	"github.com/mcpsafe/mcpsafe/internal/lazydeadline"
 )
 
 // checkTimeout bounds the hooks that decide, all together.
@@ -53,8 +54,8 @@ func (f *flight) serve(ctx context.Context) (_ mcp.Result, err error) {
 	if f.chain.draining.Load() {
 		return nil, errDraining
 	}
-	checking, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
+	checking := lazydeadline.After(ctx, checkTimeout)
+	defer checking.Cancel()
 	if err := f.identify(checking); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpsafe/mcpsafe/internal/lazydeadline"
 	"github.com/mcpsafe/mcpsafe/internal/tally"
 )
 
@@ -113,14 +114,15 @@ func (f *flight) handle(ctx context.Context) (mcp.Result, error) {
 	if ctx.Value(callKey{}) != &f.call {
 		ctx = context.WithValue(ctx, callKey{}, &f.call)
 	}
-	deadline := time.Now().Add(f.Caps.Timeout)
 	stoppable, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	running, cancel := context.WithDeadline(stoppable, deadline)
-	defer cancel()
+	running := lazydeadline.After(stoppable, f.Caps.Timeout)
+	defer running.Cancel()
+	deadline := time.Now().Add(f.Caps.Timeout)
 
 	done := make(chan handled, 1)
 	go func() {
+		growStack(0)
 		outcome := handled{err: errGoexit}
 		defer func() {
 			f.chain.calls.Release(f.account())

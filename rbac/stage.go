@@ -60,25 +60,24 @@ func (s stage) visible(_ context.Context, call middleware.Call) error {
 		return nil
 	}
 	a := access{s.roles, &call.Caller, rule.Permission}
-	if !slices.ContainsFunc(call.Caller.Grants, a.holds) {
-		return middleware.Deny(middleware.CodeForbidden,
-			"%s needs the permission %q, which your role does not have. Do not retry; the user can ask an administrator for it.",
-			call.Target, rule.Permission)
-	}
-	if !a.narrowingHolds() {
-		return middleware.Deny(middleware.CodeForbidden,
-			"%s needs the permission %q, which this key may not use. Do not retry; the user can create a key that may.",
-			call.Target, rule.Permission)
-	}
 	reachable := func(scope middleware.Scope) bool {
 		return scope == wholeTenant || rule.AnyScope && len(rule.Scopes) == 0 ||
 			slices.ContainsFunc(rule.Scopes, func(source middleware.ScopeSource) bool { return source.Kind == scope.Kind })
 	}
 	inReach := func(grant middleware.Grant) bool { return a.usable(grant) && reachable(grant.Scope) }
-	if !reachable(call.Caller.Only.Scope) || !slices.ContainsFunc(call.Caller.Grants, inReach) {
-		return outOfScope(a, "%s reaches beyond the scopes that you may use it in%s. Do not retry; use a tool that works within them.", call.Target)
+	switch {
+	case a.narrowingHolds() && reachable(call.Caller.Only.Scope) && slices.ContainsFunc(call.Caller.Grants, inReach):
+		return nil
+	case !slices.ContainsFunc(call.Caller.Grants, a.holds):
+		return middleware.Deny(middleware.CodeForbidden,
+			"%s needs the permission %q, which your role does not have. Do not retry; the user can ask an administrator for it.",
+			call.Target, rule.Permission)
+	case !a.narrowingHolds():
+		return middleware.Deny(middleware.CodeForbidden,
+			"%s needs the permission %q, which this key may not use. Do not retry; the user can create a key that may.",
+			call.Target, rule.Permission)
 	}
-	return nil
+	return outOfScope(a, "%s reaches beyond the scopes that you may use it in%s. Do not retry; use a tool that works within them.", call.Target)
 }
 
 func (s stage) supply(_ context.Context, call middleware.Call, source middleware.ScopeSource) string {

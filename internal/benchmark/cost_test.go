@@ -32,7 +32,7 @@ const settle = 80 * time.Millisecond
 // whole process's CPU time, background work and garbage collection included, against the first side's.
 func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
 	spent := make([]cost, len(sides))
-	turn := func(s side, calls int) cost {
+	turn := func(s side, calls int, total *cost) {
 		before := costSoFar(b)
 		for range calls {
 			if err := r.serve(s); err != nil {
@@ -40,16 +40,14 @@ func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
 			}
 		}
 		time.Sleep(settle)
-		after := costSoFar(b)
-		return cost{after.cpu - before.cpu, after.allocations - before.allocations}
+		total.add(before, costSoFar(b))
 	}
 	for _, s := range sides {
-		turn(s, 1)
+		turn(s, 1, new(cost))
 	}
 	for b.Loop() {
 		for i, s := range sides {
-			c := turn(s, callsPerTurn)
-			spent[i] = cost{spent[i].cpu + c.cpu, spent[i].allocations + c.allocations}
+			turn(s, callsPerTurn, &spent[i])
 		}
 	}
 	calls := float64(b.N * callsPerTurn)
@@ -64,6 +62,11 @@ func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
 type cost struct {
 	cpu         time.Duration
 	allocations int64
+}
+
+func (c *cost) add(before, after cost) {
+	c.cpu += after.cpu - before.cpu
+	c.allocations += after.allocations - before.allocations
 }
 
 func costSoFar(b *testing.B) cost {

@@ -16,7 +16,7 @@ const meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","i
 	`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}`
 
 // This text brings the arguments to 200 bytes.
-const sentence = "the notes from last week's planning meeting that mention the budget for the next quarter, or who will go through it all."
+const sentence = "the notes from last week's planning meeting that mention the budget for the next quarter, or who will go through it all"
 
 // A request is one message on stateless HTTP, and something that its answer must hold.
 type request struct {
@@ -24,11 +24,14 @@ type request struct {
 	want               []byte
 }
 
+func argumentsWith(text string) string {
+	return `{"projectId":"apollo","limit":20,"tags":["planning","budget","review"],"text":"` + text + `"}`
+}
+
 func callOf(tool, text string) request {
-	arguments := `{"projectId":"apollo","limit":20,"tags":["planning","budget","review"],"text":"` + text + `"}`
 	return request{
 		method: "tools/call", tool: tool, want: []byte(`"text":"done"`),
-		body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `",` + meta + `,"arguments":` + arguments + `}}`,
+		body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `",` + meta + `,"arguments":` + argumentsWith(text) + `}}`,
 	}
 }
 

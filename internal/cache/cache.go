@@ -42,12 +42,12 @@ func New[K comparable, V any](ttl time.Duration) *Cache[K, V] { return &Cache[K,
 // Get returns the answer for key, from load if no fresh one is known or on its way.
 // Load has ten seconds, whether or not the caller that started it waits.
 func (c *Cache[K, V]) Get(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
-	now := time.Now()
 	part := c.entries.Lock(key)
 	e := part.Items[key]
-	if e == nil || c.spent(e, now) {
+	if e == nil || c.spent(e, time.Since(e.asked)) {
+		now := time.Now()
 		e = &entry[V]{asked: now, done: make(chan struct{})}
-		part.Sweep(now, func(old *entry[V]) bool { return c.spent(old, now) })
+		part.Sweep(now, func(old *entry[V]) bool { return c.spent(old, now.Sub(old.asked)) })
 		if len(part.Items) < maxPerPart {
 			part.Put(key, e)
 		}
@@ -73,8 +73,8 @@ func (c *Cache[K, V]) Forget(key K) {
 	delete(part.Items, key)
 }
 
-func (c *Cache[K, V]) spent(e *entry[V], now time.Time) bool {
-	return now.Sub(e.asked) >= c.ttl || e.ready.Load() && e.err != nil
+func (c *Cache[K, V]) spent(e *entry[V], age time.Duration) bool {
+	return age >= c.ttl || e.ready.Load() && e.err != nil
 }
 
 func (c *Cache[K, V]) fill(ctx context.Context, key K, e *entry[V], load func(context.Context, K) (V, error)) {

@@ -8,10 +8,14 @@ import (
 	"github.com/mcpsafe/mcpsafe/audit"
 )
 
-// One statement, so that the head and the rows are seen at the same moment.
-const selectAuditHead = `
+const (
+	// One statement, so that the head and the rows are seen at the same moment.
+	selectAuditHead = `
 	SELECT COALESCE(h.seq, 0), h.carry, COALESCE(h.first_seq, 0), h.first_seal, COALESCE(e.highest, 0)
 	FROM (SELECT MAX(seq) AS highest FROM audit_entries) AS e LEFT JOIN audit_head AS h ON h.id = 1`
+	lockAuditHead = `INSERT INTO audit_head (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET seq = audit_head.seq`
+	moveAuditHead = `UPDATE audit_head SET seq = $1, carry = $2`
+)
 
 var _ audit.Archive = (*Store)(nil)
 
@@ -29,7 +33,7 @@ func scanAuditHead(row scanner) (head audit.Head, err error) {
 // trail take turns, and rows become visible in order, on any database.
 func (s *Store) updateAudit(ctx context.Context, change func(context.Context, *sql.Tx) error) error {
 	return s.update(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO audit_head (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET seq = audit_head.seq`); err != nil {
+		if err := s.execIn(ctx, tx, lockAuditHead); err != nil {
 			return err
 		}
 		return change(ctx, tx)
@@ -39,7 +43,7 @@ func (s *Store) updateAudit(ctx context.Context, change func(context.Context, *s
 // AppendAudit implements [audit.Store].
 func (s *Store) AppendAudit(ctx context.Context, extend func(audit.Head) ([]audit.Row, []byte)) error {
 	return s.updateAudit(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		head, err := scanAuditHead(tx.QueryRowContext(ctx, selectAuditHead))
+		head, err := scanAuditHead(s.queryIn(ctx, tx, selectAuditHead))
 		if err != nil {
 			return err
 		}
@@ -57,8 +61,7 @@ func (s *Store) AppendAudit(ctx context.Context, extend func(audit.Head) ([]audi
 		if err := s.addRollups(ctx, tx, added); err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `UPDATE audit_head SET seq = $1, carry = $2`, rows[len(rows)-1].Seq, carry)
-		return err
+		return s.execIn(ctx, tx, moveAuditHead, rows[len(rows)-1].Seq, carry)
 	})
 }
 

@@ -21,10 +21,11 @@ type bulkInsert struct {
 	columns       int
 }
 
+var insertEntries = bulkInsert{before: `INSERT INTO audit_entries (` + auditColumns + `) VALUES `, columns: auditColumnCount}
+
 func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) error {
-	insert := bulkInsert{before: `INSERT INTO audit_entries (` + auditColumns + `) VALUES `, columns: auditColumnCount}
 	var values auditValues
-	return s.insertAll(ctx, tx, insert, len(rows), func(i int) []any {
+	return s.insertAll(ctx, tx, insertEntries, len(rows), func(i int) []any {
 		values.set(&rows[i])
 		return values[:]
 	})
@@ -32,31 +33,28 @@ func (s *Store) insertAudit(ctx context.Context, tx *sql.Tx, rows []audit.Row) e
 
 // insertAll inserts count rows. What row returns need only last until its next call.
 func (s *Store) insertAll(ctx context.Context, tx *sql.Tx, insert bulkInsert, count int, row func(int) []any) error {
-	switch {
-	case count == 0:
+	if count == 0 {
 		return nil
-	case s.dialect.Goose == goose.DialectSQLite3:
-		return insert.singly(ctx, tx, count, row)
 	}
-	return insert.grouped(ctx, tx, count, row)
-}
-
-// singly suits SQLite, which has no round trips, keeps a journal for a
-// statement of several rows, and looks up $1 as a name.
-func (b bulkInsert) singly(ctx context.Context, tx *sql.Tx, count int, row func(int) []any) error {
-	insert, err := tx.PrepareContext(ctx, b.before+"(?"+strings.Repeat(",?", b.columns-1)+")"+b.after)
-	if err != nil {
-		return err
+	if s.dialect.Goose != goose.DialectSQLite3 {
+		return insert.grouped(ctx, tx, count, row)
 	}
-	defer insert.Close()
+	statement := tx.StmtContext(ctx, s.prepared[insert.single()])
+	defer statement.Close()
 	// The driver watches a context with a goroutine for each row. The transaction still ends with it.
 	ctx = context.WithoutCancel(ctx)
 	for i := range count {
-		if _, err := insert.ExecContext(ctx, row(i)...); err != nil {
+		if _, err := statement.ExecContext(ctx, row(i)...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// single suits SQLite, which has no round trips, keeps a journal for a
+// statement of several rows, and looks up $1 as a name.
+func (b bulkInsert) single() string {
+	return b.before + "(?" + strings.Repeat(",?", b.columns-1) + ")" + b.after
 }
 
 func (b bulkInsert) grouped(ctx context.Context, tx *sql.Tx, count int, row func(int) []any) error {

@@ -52,6 +52,7 @@ type Store struct {
 	read, write *sql.DB
 	dialect     Dialect
 	secrets     [][]byte
+	prepared    map[string]*sql.Stmt // by their text; closing the database closes them
 }
 
 // Open brings the schema up to date, and checks that this process has the store's secret.
@@ -65,6 +66,9 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	if s.secrets, err = s.agreeOnSecrets(ctx, source); err != nil {
+		return nil, err
+	}
+	if err := s.prepareAppending(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -62,11 +62,17 @@ func (o *Object) IsNull(name string) bool { return o.doc.Root().Member(name).Kin
 
 // String returns a top-level member if it is a JSON string.
 func (o *Object) String(name string) (string, bool) {
+	text, ok := o.Text(name)
+	return string(text), ok
+}
+
+// Text is [Object.String] without the copy. The bytes must not be changed.
+func (o *Object) Text(name string) ([]byte, bool) {
 	member := o.doc.Root().Member(name)
 	if member.Kind() != strictjson.String {
-		return "", false
+		return nil, false
 	}
-	return string(member.Text()), true
+	return member.Text(), true
 }
 
 // Set overwrites or adds a top-level string, and drops any key that differs from
