@@ -231,6 +231,10 @@ func TestBillingIsCheckedBeforeARun(t *testing.T) {
 		r.SetPlan(standin.Plan{Name: "pro", Status: "active", SpentDollars: 20.5, LimitDollars: 20})
 		r.inject("GET /api/billing/usage", 1, answer(http.StatusOK, "{}"))
 		wantFailure(t, a.try("executeTest", nil), "unavailable", "could not be checked")
+		r.inject("GET /api/subscription/status", 1, answer(http.StatusOK, `{"isActive":false,"plan":null}`))
+		wantFailure(t, a.try("executeTest", nil), "quota_exceeded", "no active subscription")
+		r.inject("GET /api/subscription/status", 1, answer(http.StatusOK, "{}"))
+		wantFailure(t, a.try("executeTest", nil), "unavailable", "could not be checked")
 		r.wantRequests("POST /api/tests/", 0)
 		r.wantRequests("POST /api/jobs/run", 0)
 		a.must("executeTest", nil)
@@ -250,7 +254,7 @@ func TestCredentialsInScriptsAreMasked(t *testing.T) {
 			"await page.getByLabel('Password').fill(\n  'canary8',\n);\n"
 		id := a.must("createTest", object{"name": "Secrets", "type": "browser", "script": script}).at("id")
 		a.must("createMonitor", object{"name": "m", "type": "http", "target": "https://example.com", "config": object{
-			"body": "canary5", "headers": object{"X-Shop": "canary6"}, "auth": object{"type": "bearer", "token": "canary7"},
+			"method": "POST", "body": "canary5", "headers": object{"X-Shop": "canary6"}, "auth": object{"type": "bearer", "token": "canary7"},
 		}})
 		got := a.must("getTest", object{"testId": id}).at("script")
 		wantText(t, got, kept)

@@ -146,7 +146,7 @@ func usageExamples(t *testing.T, command program) {
 	test := object{"testId": a.must("listTests", object{"search": "Checkout"}).at("tests.0.id")}
 	wantText(t, a.must("getTest", test).at("script"), "checkout-btn")
 	test["runId"] = a.must("getTestResults", test).want("runs.0.status", "failed").at("runs.0.id")
-	wantText(t, a.must("analyzeTestFailure", object{"runId": test["runId"]}).at("run.errorDetails"), "loading-spinner")
+	wantText(t, a.must("analyzeTestFailure", object{"runId": test["runId"]}).at("failures.0.errors"), "loading-spinner")
 	wantText(t, a.must("suggestTestFix", test).want("tests.0.validation.valid", "true").at("tests.0.script"), "checkout-btn")
 	wantFailure(t, a.try("updateTest", test), "", "unknown tool")
 }

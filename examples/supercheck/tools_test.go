@@ -71,15 +71,18 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 			monitor("website", "example.com", object{}), monitor("port_check", "example.com:443", object{"port": 443}), monitor("port_check", "example.com", object{}),
 			monitor("ping_host", "example.com", object{"port": 1}), monitor("website", "https://example.com", object{"timeout": 1}), {"type": "synthetic_test"},
 			website(object{"expectedStatusCodes": "okay"}), website(object{"keywordInBodyShouldBePresent": false}),
+			website(object{"expectedStatusCodes": "2XX"}), website(object{"expectedStatusCodes": "2xx-3xx"}), website(object{"expectedStatusCodes": "200,20x"}),
+			website(object{"expectedStatusCodes": "299-200"}), website(object{"body": "x"}), website(object{"timeoutSeconds": 301}),
+			website(object{"auth": object{"type": "basic", "username": "u"}}),
+			monitor("http_request", "https://example.com", object{"enableSslCheck": true}), monitor("website", "http://example.com", object{"enableSslCheck": true}),
 			website(object{"auth": object{"type": "none", "token": "x"}}), website(object{"auth": object{"type": "basic", "token": "x"}}),
 			website(object{"auth": object{"type": "bearer"}}), website(object{"auth": object{"type": "bearer", "token": "x", "password": "y"}}),
 		},
 	}
 	withRig(t, func(t *testing.T, r *rig) {
 		for tool, cases := range bad {
-			a := r.as("project_editor")
 			for _, changes := range cases {
-				wantFailure(t, a.try(tool, changed(tool, changes)), "invalid_arguments")
+				wantFailure(t, r.as("project_editor").try(tool, changed(tool, changes)), "invalid_arguments")
 			}
 		}
 		for _, route := range []string{"POST /api/tests", "POST /api/jobs", postMonitor} {
@@ -105,13 +108,28 @@ func TestCreatesSpeakSuperChecksDialect(t *testing.T) {
 			a.must("createMonitor", changed("createMonitor", object{"schedule": schedule})).want("frequencyMinutes", minutes, "target", "https://example.com/docs")
 		}
 		a.must("createMonitor", changed("createMonitor", object{"target": "https://example.com", "config": object{
-			"expectedStatusCodes": "200-299, 404,3xx", "keywordInBody": "down", "keywordInBodyShouldBePresent": false, "auth": object{"type": "basic", "username": "u"},
+			"expectedStatusCodes": "200-299, 404,3xx", "keywordInBody": "down", "keywordInBodyShouldBePresent": false, "auth": object{"type": "basic", "username": "u", "password": "p"},
 		}}))
 		a.must("createMonitor", object{"name": "db", "type": "port", "config": object{"host": "10.0.0.5", "port": 5432}}).want("type", "port_check").noting("private")
+		sent := r.requests(postMonitor)
+		wantText(t, sent[len(sent)-1].body, `"protocol":"tcp"`)
 		a.must("createMonitor", object{"name": "flow", "type": "synthetic_test", "config": object{"testId": standin.HomeTest}}).want("frequencyMinutes", "5")
 
 		a.must("triggerJob", nil)
 		wantText(t, r.requests("POST /api/jobs/run")[0].body, fmt.Sprintf(`"tests":[{"id":%q},{"id":%q}],"trigger":"remote"`, standin.HomeTest, standin.CheckoutTest))
+	})
+}
+
+func TestAMonitorThatSuperCheckAltersSaysSo(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		a := r.as("project_editor")
+		arguments := object{"name": "m", "type": "website", "target": "https://example.com/?zone=a", "config": object{
+			"auth": object{"type": "bearer", "token": "AbonX=="}, "enableSslCheck": true, "timeoutSeconds": 300,
+		}}
+		r.inject(postMonitor, 1, answer(http.StatusCreated, `{"id":"x","target":"https://example.com/?zone=a","config":{"auth":{"type":"bearer","token":"AbonX=="}}}`))
+		a.must("createMonitor", arguments).want("notes", "<nil>")
+		r.inject(postMonitor, 1, answer(http.StatusCreated, `{"id":"x","target":"https://example.com/?z","config":{"auth":{"type":"bearer","token":"Ab"}}}`))
+		a.must("createMonitor", arguments).want("config", "<nil>").noting("cut part of the target").noting("changed the credentials")
 	})
 }
 

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/mcpsafe/mcpsafe"
@@ -42,7 +43,7 @@ func quota(client *api.Client) middleware.Stage {
 		}
 		if !standing.IsActive {
 			return middleware.Deny(middleware.CodeQuotaExceeded,
-				"Nothing was run: the organization has no active subscription (its status is %q). An owner can renew it under Billing.", standing.Status)
+				"Nothing was run: the organization has no active subscription (its status is %q). An owner can renew it under Billing.", cmp.Or(standing.Status, "not given"))
 		}
 		usage, err := session.Usage(ctx)
 		if err != nil {

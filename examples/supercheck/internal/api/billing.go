@@ -8,12 +8,20 @@ type Standing struct {
 	Plan, Status string
 }
 
-func (s Standing) whole() bool { return s.IsActive || s.Status != "" }
-
 // Standing returns the state of the organization's subscription.
 func (s Session) Standing(ctx context.Context) (Standing, error) {
-	return fetch[Standing](ctx, s, request{route: "/subscription/status"})
+	reply, err := fetch[standingReply](ctx, s, request{route: "/subscription/status"})
+	reply.IsActive = err == nil && *reply.Active
+	return reply.Standing, err
 }
+
+// A standingReply may have no plan or status.
+type standingReply struct {
+	Standing
+	Active *bool `json:"isActive"`
+}
+
+func (r standingReply) whole() bool { return r.Active != nil }
 
 // Billing is the organization's plan.
 type Billing struct {

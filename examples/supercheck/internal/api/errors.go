@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type fault int
 
 const (
 	unsent fault = iota + 1 // nothing reached SuperCheck
+	untrusted
 	broken
 	slow
 	oversized
@@ -55,6 +57,9 @@ func StatusOf(err error) int {
 func transportError(err error) *Error {
 	if errors.Is(err, errTooLarge) {
 		return &Error{fault: oversized, cause: err}
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return &Error{fault: untrusted, cause: err}
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return &Error{fault: unsent, cause: err}
@@ -131,6 +136,8 @@ func (e *Error) explain() (middleware.Code, string) {
 		return middleware.CodeTimeout, "SuperCheck did not answer in time. " + next
 	case e.down():
 		return middleware.CodeUnavailable, "SuperCheck is down or cannot be reached at SUPERCHECK_URL. " + next
+	case e.fault == untrusted:
+		return middleware.CodeUnavailable, "SuperCheck's TLS certificate is not trusted here, so nothing was sent. Check SUPERCHECK_URL, or add its authority to this machine's trusted ones."
 	case e.fault == oversized:
 		return "", fmt.Sprintf("SuperCheck answered, but %v. Look at this in SuperCheck's web app.", e.cause)
 	case e.fault == unreadable:

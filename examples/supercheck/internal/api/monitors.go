@@ -79,9 +79,18 @@ type NewMonitor struct {
 	Config           any    `json:"config"`
 }
 
+// A CreatedMonitor is a monitor as SuperCheck stored it, which is not always as it was sent.
+type CreatedMonitor struct {
+	Monitor
+	Config struct{ Auth *Credentials }
+}
+
+// Credentials are what a monitor signs in with.
+type Credentials struct{ Type, Username, Password, Token string }
+
 // CreateMonitor stores a monitor, whose first check is queued at once.
-func (s Session) CreateMonitor(ctx context.Context, monitor NewMonitor) (Monitor, error) {
-	return fetch[Monitor](ctx, s, request{route: "/monitors", body: monitor})
+func (s Session) CreateMonitor(ctx context.Context, monitor NewMonitor) (CreatedMonitor, error) {
+	return fetch[CreatedMonitor](ctx, s, request{route: "/monitors", body: monitor})
 }
 
 // A Delivery is one notification that SuperCheck sent, or failed to.

@@ -119,10 +119,3 @@ func (s Session) LatestDirectResult(ctx context.Context, testID string) (DirectR
 	defer cancel()
 	return fetch[DirectResult](ctx, s, request{route: "/test-status/events/{id}", id: testID, read: firstEvent})
 }
-
-// Report returns the HTML report of a run or, for a test's id, of its latest
-// direct Playwright run. The route answers for other projects too, so the id must be known to be this one's.
-func (s Session) Report(ctx context.Context, id string) (string, error) {
-	data, err := s.send(ctx, request{route: "/test-results/{id}/report/index.html", id: id, read: upTo(maxReportBytes)})
-	return string(data), err
-}

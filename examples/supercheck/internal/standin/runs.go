@@ -58,7 +58,7 @@ func (s *Server) routeRuns() {
 		case run["completedAt"] == nil:
 			return http.StatusAccepted, object{"error": "The report is not ready", "details": "The run has not ended."}
 		}
-		return ok("<html><title>Made-up report</title><p>" + run["status"].(string) + "</p></html>")
+		return ok(report(run))
 	})
 }
 
@@ -153,7 +153,10 @@ func (s *Server) start(job object, tests []object) object {
 		if script, encoded := plainScript(t); !encoded {
 			run["outcome"], run["failure"] = "error", "SyntaxError: the script does not decode"
 		} else if strings.Contains(script, "checkout-btn") && !strings.Contains(script, "loading-spinner") {
-			run["outcome"], run["failure"] = "failed", checkoutFailure
+			run["outcome"], run["failedTest"] = "failed", t
+			if job == nil { // Only the report has the cause, and a job's run has no text at all.
+				run["failure"] = "The test runner ended with status 1"
+			}
 		}
 	}
 	run["reportOf"] = run["id"]

@@ -30,11 +30,11 @@ type monitorConfig struct {
 
 	Method                       string            `json:"method,omitempty" enum:"GET HEAD POST PUT PATCH DELETE OPTIONS" jsonschema:"HTTP: the method of each check."`
 	Headers                      map[string]string `json:"headers,omitempty" jsonschema:"HTTP: the request's headers."`
-	Body                         string            `json:"body,omitempty" range:"0,100000" jsonschema:"HTTP: the request's body."`
-	ExpectedStatusCodes          string            `json:"expectedStatusCodes,omitempty" range:"3,100" pattern:"^[1-5][0-9xX]{2}( *[,-] *[1-5][0-9xX]{2})*$" jsonschema:"HTTP: such as 200-299."`
+	Body                         string            `json:"body,omitempty" range:"0,100000" jsonschema:"HTTP: the request's body, for POST, PUT, PATCH or DELETE."`
+	ExpectedStatusCodes          string            `json:"expectedStatusCodes,omitempty" range:"3,100" jsonschema:"HTTP: codes, ranges and classes, such as 200-299,404,3xx."`
 	KeywordInBody                string            `json:"keywordInBody,omitempty" range:"0,1000" jsonschema:"HTTP: text to look for in the reply."`
 	KeywordInBodyShouldBePresent *bool             `json:"keywordInBodyShouldBePresent,omitempty" jsonschema:"HTTP: whether that text must be there, or must not."`
-	EnableSSLCheck               *bool             `json:"enableSslCheck,omitempty" jsonschema:"HTTP: also check the certificate."`
+	EnableSSLCheck               *bool             `json:"enableSslCheck,omitempty" jsonschema:"For an https website: also check the certificate."`
 	Auth                         *struct {
 		Type     string `json:"type" enum:"none basic bearer"`
 		Username string `json:"username,omitempty"`
@@ -43,12 +43,12 @@ type monitorConfig struct {
 	} `json:"auth,omitempty" jsonschema:"HTTP: credentials, which SuperCheck shows to every member of the project."`
 
 	Port         int    `json:"port,omitempty" range:"1,65535" jsonschema:"Required for port_check."`
-	Protocol     string `json:"protocol,omitempty" enum:"tcp udp" jsonschema:"For port_check."`
+	Protocol     string `json:"protocol,omitempty" enum:"tcp udp" jsonschema:"For port_check. The default is tcp."`
 	ExpectClosed *bool  `json:"expectClosed,omitempty" jsonschema:"For port_check: up means closed."`
 
 	TestID string `json:"testId,omitempty" format:"uuid" jsonschema:"Required for synthetic_test."`
 
-	TimeoutSeconds int `json:"timeoutSeconds,omitempty" range:"1,3600" jsonschema:"How long a check may take."`
+	TimeoutSeconds int `json:"timeoutSeconds,omitempty" range:"1,3600" jsonschema:"How long a check may take: at most 300 for HTTP."`
 	LocationConfig *struct {
 		Enabled   bool     `json:"enabled"`
 		Locations []string `json:"locations" range:"1,50"`
@@ -57,14 +57,18 @@ type monitorConfig struct {
 	} `json:"locationConfig,omitempty" jsonschema:"Where to check from."`
 }
 
-const httpSettings = "method headers body expectedStatusCodes keywordInBody keywordInBodyShouldBePresent enableSslCheck auth"
+const (
+	httpSettings          = "method headers body expectedStatusCodes keywordInBody keywordInBodyShouldBePresent auth"
+	maxHTTPTimeoutSeconds = 300
+)
 
 var (
 	settingsOfType = map[string]string{
-		"http_request": httpSettings, "website": httpSettings, "port_check": "port protocol expectClosed", "synthetic_test": "testId",
+		"http_request": httpSettings, "website": httpSettings + " enableSslCheck", "port_check": "port protocol expectClosed", "synthetic_test": "testId",
 	}
 	// SuperCheck drops any other character from a host without a word.
-	hostForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,252}$`)
+	hostForm       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,252}$`)
+	statusCodeForm = regexp.MustCompile(`^ *(?:[1-5]xx|([1-5]\d\d)(?: *- *([1-5]\d\d))?) *$`)
 )
 
 type createdMonitor struct {
@@ -84,6 +88,9 @@ func (s *service) createMonitor(ctx context.Context, c call, in createMonitorInp
 		}
 	}
 	config.Target, config.URL, config.Host = "", "", ""
+	if monitor.Type == "port_check" {
+		config.Protocol = cmp.Or(config.Protocol, "tcp") // Later SuperChecks require it.
+	}
 	monitor.Config = config
 	host, err := checkTarget(monitor.Type, monitor.Target, config)
 	if err != nil {
@@ -92,11 +99,27 @@ func (s *service) createMonitor(ctx context.Context, c call, in createMonitorInp
 	if err := checkSettings(monitor.Type, config); err != nil {
 		return out, err
 	}
-	out.Monitor, err = c.CreateMonitor(ctx, monitor)
+	stored, err := c.CreateMonitor(ctx, monitor)
+	if err != nil {
+		return out, err
+	}
+	out.Monitor = stored.Monitor
+	out.noteChanges(monitor, config, stored)
 	if address, _ := netip.ParseAddr(host); host == "localhost" || address.IsLoopback() || address.IsPrivate() || address.IsLinkLocalUnicast() {
 		out.note("SuperCheck stored this private target, but expect its workers to refuse to check it.")
 	}
-	return out, err
+	return out, nil
+}
+
+// noteChanges tells of SuperCheck's filter for scripts, which also cuts innocent text, such as most of "?zone=a".
+func (out *createdMonitor) noteChanges(sent api.NewMonitor, config monitorConfig, stored api.CreatedMonitor) {
+	// It also tidies a URL, but only the filter takes an "=" away.
+	if strings.Count(stored.Target, "=") < strings.Count(sent.Target, "=") {
+		out.note("SuperCheck cut part of the target, so this monitor checks another address than was asked. Tell the user, and do not create it again.")
+	}
+	if config.Auth != nil && stored.Config.Auth != nil && *stored.Config.Auth != api.Credentials(*config.Auth) {
+		out.note("SuperCheck changed the credentials as it stored them, so checks may fail. Tell the user, and do not create it again.")
+	}
 }
 
 func checkTarget(kind, target string, config monitorConfig) (host string, _ error) {
@@ -111,7 +134,7 @@ func checkTarget(kind, target string, config monitorConfig) (host string, _ erro
 		if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 			return "", invalid("No monitor was created: its target must be a URL such as https://example.com/health.")
 		}
-		return u.Hostname(), nil
+		return u.Hostname(), checkHTTP(u, config)
 	}
 	if !hostForm.MatchString(target) {
 		return "", invalid("No monitor was created: its target must be a bare host name or IPv4 address, with no scheme or port.")
@@ -120,6 +143,26 @@ func checkTarget(kind, target string, config monitorConfig) (host string, _ erro
 		return "", invalid("No monitor was created: a port_check needs config.port.")
 	}
 	return target, nil
+}
+
+// checkHTTP refuses what SuperCheck would store, and its workers then ignore or fail on at every check.
+func checkHTTP(target *url.URL, config monitorConfig) error {
+	switch {
+	case config.Body != "" && !slices.Contains([]string{"POST", "PUT", "PATCH", "DELETE"}, config.Method):
+		return invalid("No monitor was created: config.body is sent only if config.method is POST, PUT, PATCH or DELETE.")
+	case config.EnableSSLCheck != nil && *config.EnableSSLCheck && target.Scheme != "https":
+		return invalid("No monitor was created: config.enableSslCheck needs an https target.")
+	case config.TimeoutSeconds > maxHTTPTimeoutSeconds:
+		return invalid("No monitor was created: config.timeoutSeconds is at most %d for an HTTP check.", maxHTTPTimeoutSeconds)
+	case config.ExpectedStatusCodes == "":
+		return nil
+	}
+	for item := range strings.SplitSeq(config.ExpectedStatusCodes, ",") {
+		if match := statusCodeForm.FindStringSubmatch(item); match == nil || match[2] != "" && match[2] < match[1] {
+			return invalid("No monitor was created: no status would match %q in config.expectedStatusCodes. Give codes, rising ranges or classes, such as 200-299,404,3xx.", item)
+		}
+	}
+	return nil
 }
 
 // checkSettings refuses a setting that SuperCheck would store and never use.
@@ -143,7 +186,7 @@ func checkSettings(kind string, config monitorConfig) error {
 	}
 	if auth := config.Auth; auth != nil {
 		basic, bearer := auth.Username != "" || auth.Password != "", auth.Token != ""
-		if basic != (auth.Type == "basic") || bearer != (auth.Type == "bearer") {
+		if basic != (auth.Type == "basic") || bearer != (auth.Type == "bearer") || (auth.Username == "") != (auth.Password == "") {
 			return invalid("No monitor was created: config.auth does not fit its type. Give a username and password for basic, a token for bearer, and neither for none.")
 		}
 	}

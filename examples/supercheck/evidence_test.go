@@ -1,0 +1,73 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/examples/supercheck/internal/standin"
+)
+
+const failedRunReport = "GET /api/test-results/" + standin.FailedRun + "/report/index.html"
+
+// packedReport answers with a page in the form of Playwright 1.50's. The stand-in's has that of 1.60.
+func packedReport(files ...string) http.HandlerFunc {
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	for i, content := range files {
+		must(io.WriteString(must(archive.Create(fmt.Sprintf("%d.json", i))), content))
+	}
+	must(0, archive.Close())
+	return answer(http.StatusOK, `<script>window.playwrightReportBase64 = "data:application/zip;base64,`+base64.StdEncoding.EncodeToString(packed.Bytes())+`";</script>`)
+}
+
+func TestEvidenceComesFromTheReport(t *testing.T) {
+	runEach(t, map[string]func(*testing.T, *rig){
+		"a job's run": func(t *testing.T, r *rig) {
+			got := r.as("project_viewer").must("analyzeTestFailure", nil).
+				want("run.errorDetails", "<nil>", "failures.#", "1", "failures.0.testId", standin.CheckoutTest, "tests.#", "1", "tests.0.id", standin.CheckoutTest)
+			wantText(t, got.at("failures.0.errors.0"), "loading-spinner")
+		},
+		"a direct run, until the next replaces its report": func(_ *testing.T, r *rig) {
+			a, execute := r.as("project_editor"), object{"testId": standin.CheckoutTest, "waitSeconds": 10}
+			first := object{"runId": a.must("executeTest", execute).at("runId")}
+			a.must("analyzeTestFailure", first).want("failures.0.title", "checkout")
+			time.Sleep(time.Second)
+			a.must("executeTest", execute)
+			a.must("analyzeTestFailure", first).want("failures", "<nil>").noting("another run's")
+		},
+		"another project's test": func(t *testing.T, r *rig) {
+			r.inject("GET /api/runs/"+standin.FailedRun, 1, answer(http.StatusOK, `{"id":"`+standin.FailedRun+`","status":"failed"}`))
+			wantFailure(t, r.as("project_viewer").try("suggestTestFix", changed("suggestTestFix", object{"testId": unknownID})), "invalid_arguments")
+			r.wantRequests("GET /api/test-results/", 0)
+		},
+		"only the last attempt, without colours or credentials": func(t *testing.T, r *rig) {
+			const log = `\u001b[31mTimeout\u001b[39m\n  - locator resolved to <input id=\"p\" value=\"canary1\"/>\n\u001b[2m  - fill(\"canary2\")\u001b[22m\n\n` +
+				`   9 | const s = ['canary3'];\n> 10 | await box.fill(s[0]);\n     |           ^\n  11 | done('canary4');`
+			r.inject(failedRunReport, 1, packedReport(`{"errors":["No such module"]}`, `{"tests":[
+				{"title":"flaky","outcome":"flaky","results":[{"errors":["once"]},{}]},
+				{"title":"login","outcome":"unexpected","results":[{"errors":["earlier"]},{"errors":["`+log+`","b","c","d"]}]}]}`))
+			reply := r.as("project_viewer").try("analyzeTestFailure", nil)
+			got := result{t, reply.Result["structuredContent"]}.want("failures.#", "2", "failures.0.errors", "[No such module]", "failures.1.errors.#", "3", "tests.#", "2")
+			wantText(t, got.at("failures.1.errors.0"), "Timeout\n", "> 10 | await box.fill(s[0]);")
+			if strings.Contains(reply.Raw, standin.Canary) {
+				t.Errorf("a credential is in %s", reply.Raw)
+			}
+		},
+		"no usable report": func(_ *testing.T, r *rig) {
+			a, half := r.as("project_viewer"), strings.Repeat(" ", 16<<20)+"{}"
+			for _, bad := range []http.HandlerFunc{answer(http.StatusOK, "<html>"), answer(http.StatusOK, "data:application/zip;base64,AAAA"), packedReport("{"), packedReport(half, half)} {
+				r.inject(failedRunReport, 1, bad)
+				a.must("analyzeTestFailure", nil).want("tests.#", "2").noting("could not be read")
+			}
+			r.inject(failedRunReport, 1, answer(http.StatusNotFound, ""))
+			a.must("analyzeTestFailure", nil).noting("has no report")
+		},
+	})
+}
