@@ -102,10 +102,28 @@ func (f *flight) checkURI(ctx context.Context) error {
 	if fault == "" && (resources.unescaped[plain] || plain != uri && templates.claimedBefore(t, uri, plain)) {
 		fault = "an escape that is not needed"
 	}
+	if bare := withoutEnding(uri, t.name); fault == "" && bare != uri {
+		if plain, _ := url.PathUnescape(bare); resources.unescaped[plain] || templates.claimedBefore(t, bare, plain) {
+			fault = "a slash, query or fragment after another resource's URI"
+		}
+	}
 	if fault != "" {
 		return Deny(CodeInvalidArguments, "The URI was refused because it has %s. Write it plainly, in the form %s.", fault, t.name)
 	}
 	return nil
+}
+
+// withoutEnding drops what a handler that parses or cleans uri would drop, unless the template asks for it.
+func withoutEnding(uri, template string) string {
+	for _, delimiter := range []string{"#", "?"} {
+		if !strings.Contains(template, delimiter) {
+			uri, _, _ = strings.Cut(uri, delimiter)
+		}
+	}
+	if !strings.HasSuffix(template, "/") {
+		uri = strings.TrimSuffix(uri, "/")
+	}
+	return uri
 }
 
 // claimedBefore reports whether a template that is tried before t would have
