@@ -37,6 +37,10 @@ func Compile(source string) (*Pattern, error) {
 		if end < opening || indexOutsideGroups(rest, '|') >= 0 || strings.IndexAny(rest[end+1:], "?*+{") == 0 {
 			break
 		}
+		// JavaScript has no \Q, which in Go would hide either of those.
+		if strings.Contains(rest, `\Q`) {
+			break
+		}
 		if err := p.add("^(?:"+rest[opening:end]+")", rest[opening-1] == '!'); err != nil {
 			return nil, err
 		}
@@ -78,19 +82,17 @@ func translateEscapes(source string) string {
 	})
 }
 
-// indexOutsideGroups finds target where it is not escaped, in a class or in a group.
+// token matches a class whole, so that what it holds is not taken for syntax. A ] that
+// comes first or ends a name, as in []a] and [[:alpha:]], does not close it.
+var token = regexp.MustCompile(`(?s)\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*\]|\\.|[()|]`)
+
+// indexOutsideGroups finds a | or ) where it is not escaped, in a class or in a group.
 func indexOutsideGroups(source string, target byte) int {
-	depth, inClass := 0, false
-	for i := 0; i < len(source); i++ {
-		switch c := source[i]; {
-		case c == '\\':
-			i++
-		case inClass:
-			inClass = c != ']'
+	depth := 0
+	for _, at := range token.FindAllStringIndex(source, -1) {
+		switch c := source[at[0]]; {
 		case c == target && depth == 0:
-			return i
-		case c == '[':
-			inClass = true
+			return at[0]
 		case c == '(':
 			depth++
 		case c == ')':
