@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,22 +51,32 @@ func TestEvidenceComesFromTheReport(t *testing.T) {
 		"only the last attempt, without colours or credentials": func(t *testing.T, r *rig) {
 			const log = `\u001b[31mTimeout\u001b[39m\n  - locator resolved to <input id=\"p\" value=\"canary1\"/>\n\u001b[2m  - fill(\"canary2\")\u001b[22m\n\n` +
 				`   9 | const s = ['canary3'];\n> 10 | await box.fill(s[0]);\n     |           ^\n  11 | done('canary4');`
-			r.inject(failedRunReport, 1, packedReport(`{"errors":["No such module"]}`, `{"tests":[
+			r.inject(failedRunReport, 2, packedReport(`{"errors":["No such module"]}`, `{"tests":[
 				{"title":"flaky","outcome":"flaky","results":[{"errors":["once"]},{}]},
 				{"title":"login","outcome":"unexpected","results":[{"errors":["earlier"]},{"errors":["`+log+`","b","c","d"]}]}]}`))
 			reply := r.as("project_viewer").try("analyzeTestFailure", nil)
 			got := result{t, reply.Result["structuredContent"]}.want("failures.#", "2", "failures.0.errors", "[No such module]", "failures.1.errors.#", "3", "tests.#", "2")
 			wantText(t, got.at("failures.1.errors.0"), "Timeout\n", "> 10 | await box.fill(s[0]);")
-			if strings.Contains(reply.Raw, standin.Canary) {
-				t.Errorf("a credential is in %s", reply.Raw)
+			page := result{t, r.as("project_viewer").read("tests/" + standin.CheckoutTest + "/report").Result}.at("contents.0.text")
+			wantText(t, page, "Passed on a retry: 1. Failed: 1.", "Failure: login", "&lt;input", standin.FailedRun)
+			if text := reply.Raw + page; strings.Contains(text, standin.Canary) || strings.Contains(text, "base64") {
+				t.Errorf("a credential is in %s", text)
 			}
 		},
-		"no usable report": func(_ *testing.T, r *rig) {
+		"many failures": func(t *testing.T, r *rig) {
+			a, failure := r.as("project_viewer"), `{"tests":[{"title":"t","outcome":"unexpected","results":[{"errors":["x"]}]}]}`
+			r.inject(failedRunReport, 2, packedReport(slices.Repeat([]string{failure}, 12)...))
+			a.must("analyzeTestFailure", nil).want("failures.#", "10").noting("10 of the 12 failures")
+			wantText(t, a.read("tests/"+standin.CheckoutTest+"/report").Raw, "2 more failures")
+		},
+		"no usable report": func(t *testing.T, r *rig) {
 			a, half := r.as("project_viewer"), strings.Repeat(" ", 16<<20)+"{}"
 			for _, bad := range []http.HandlerFunc{answer(http.StatusOK, "<html>"), answer(http.StatusOK, "data:application/zip;base64,AAAA"), packedReport("{"), packedReport(half, half)} {
 				r.inject(failedRunReport, 1, bad)
 				a.must("analyzeTestFailure", nil).want("tests.#", "2").noting("could not be read")
 			}
+			r.inject(failedRunReport, 1, packedReport("{"))
+			wantFailure(t, a.read("tests/"+standin.CheckoutTest+"/report"), "", "could not be read")
 			r.inject(failedRunReport, 1, answer(http.StatusNotFound, ""))
 			a.must("analyzeTestFailure", nil).noting("has no report")
 		},

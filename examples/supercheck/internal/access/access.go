@@ -61,7 +61,7 @@ var detectors = []redact.Detector{
 	redact.Pattern(regexp.MustCompile(tellingName + `[^\n;]{0,80}?\s*` + typing + literal + `\s*(?:\)|,\s*[{)])`)),
 	// A failure's call log quotes what was typed, and does not always say where.
 	redact.Pattern(regexp.MustCompile(`(?m)^\s*- (?:elementHandle\.)?(?:fill|type)\("(.+)"\)$`)),
-	redact.Pattern(regexp.MustCompile(`resolved to <input[^>\n]* value="([^"\n]+)"`)),
+	redact.Pattern(regexp.MustCompile(`resolved to (?:<|&lt;)input[^>\n]* value="([^"\n]+)"`)),
 }
 
 // tokenProject is the project of any job that a token can run: SuperCheck finds no other's.

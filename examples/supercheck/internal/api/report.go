@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	// A Playwright report carries its results as a zip of JSON files, after this.
 	archiveMark = "data:application/zip;base64,"
 
+	// MaxFailures is how many of a report's failures are shown.
+	MaxFailures         = 10
 	maxErrorsPerFailure = 3
 )
 
@@ -28,17 +31,51 @@ var (
 	uuidInName   = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 )
 
+// errUnknownReport stands for any cause, since one could quote the report.
+var errUnknownReport = errors.New("it is not in a form of Playwright's that this server knows, or is over 32 MiB unpacked")
+
 // Report returns the HTML report of a run or, for a test's id, of its latest
-// direct Playwright run. The route answers for other projects too, so the id must be known to be this one's.
+// direct Playwright run. A Playwright report is summed up. The route answers for
+// other projects too, so the id must be known to be this one's.
 func (s Session) Report(ctx context.Context, id string) (string, error) {
-	data, err := s.send(ctx, request{route: reportRoute, id: id, read: upTo(maxReportBytes)})
-	return string(data), err
+	page, err := s.send(ctx, request{route: reportRoute, id: id, read: upTo(maxReportBytes)})
+	if err != nil || !bytes.Contains(page, []byte(archiveMark)) {
+		return string(page), err
+	}
+	// Playwright's is half a megabyte of viewer, which masking would break, around an archive that masking cannot see into.
+	findings, err := unpackReport(page)
+	if err != nil {
+		return "", fmt.Errorf("the report could not be read: %w", errUnknownReport)
+	}
+	return findings.page(), nil
+}
+
+// asText leaves quotes alone, since credentials are recognized by them.
+var asText = strings.NewReplacer("&", "&amp;", "<", "&lt;")
+
+func (f Findings) page() string {
+	lines := []string{"A summary of Playwright's report. SuperCheck's web app has the whole, with screenshots and traces.",
+		fmt.Sprintf("Started %s. Passed: %d. Passed on a retry: %d. Failed: %d. Skipped: %d.", f.Started.UTC().Format(time.RFC3339),
+			f.outcomes["expected"], f.outcomes["flaky"], f.outcomes["unexpected"], f.outcomes["skipped"])}
+	for i, failure := range f.Failures {
+		if i == MaxFailures {
+			lines = append(lines, fmt.Sprintf("%d more failures are left out.", len(f.Failures)-i))
+			break
+		}
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("Failure: %s %s", failure.Title, failure.TestID)))
+		for _, text := range failure.Errors {
+			lines = append(lines, string(text))
+		}
+	}
+	return `<!doctype html><html><meta charset="utf-8"><title>Test report</title><pre>` + "\n" + asText.Replace(strings.Join(lines, "\n\n")) + "\n</pre></html>"
 }
 
 // Findings are what a Playwright report says went wrong. A run's own record seldom says.
 type Findings struct {
 	Started  time.Time
 	Failures []Failure
+
+	outcomes map[string]int
 }
 
 // A Failure is one test case that failed, as of its last attempt.
@@ -48,7 +85,7 @@ type Failure struct {
 	Errors []Text `json:"errors" jsonschema:"The first three. Line numbers may count lines that SuperCheck adds."`
 }
 
-// Findings unpacks what [Session.Report] would return.
+// Findings unpacks a Playwright report. Its id is as for [Session.Report].
 func (s Session) Findings(ctx context.Context, id string) (Findings, error) {
 	page, err := s.send(ctx, request{route: reportRoute, id: id})
 	if err != nil {
@@ -56,8 +93,7 @@ func (s Session) Findings(ctx context.Context, id string) (Findings, error) {
 	}
 	findings, err := unpackReport(page)
 	if err != nil {
-		// The cause can quote the report.
-		return Findings{}, errors.New("it is not in a form of Playwright's that this server knows, or is over 32 MiB unpacked")
+		return Findings{}, errUnknownReport
 	}
 	return findings, nil
 }
@@ -79,13 +115,13 @@ type reportFile struct {
 type reportError string
 
 func (e *reportError) UnmarshalJSON(data []byte) error {
-	var parts struct{ Message, Codeframe string }
+	var parts struct{ Message string }
 	if json.Unmarshal(data, &parts.Message) != nil {
 		if err := json.Unmarshal(data, &parts); err != nil {
 			return err
 		}
 	}
-	plain := colourCode.ReplaceAllString(parts.Message+"\n"+parts.Codeframe, "")
+	plain := colourCode.ReplaceAllString(parts.Message, "")
 	*e = reportError(strings.TrimSpace(quotedSource.ReplaceAllString(plain, "")))
 	return nil
 }
@@ -107,7 +143,7 @@ func unpackReport(page []byte) (Findings, error) {
 	if err != nil {
 		return Findings{}, err
 	}
-	var findings Findings
+	findings := Findings{outcomes: map[string]int{}}
 	budget := &io.LimitedReader{N: maxReplyBytes} // for all the files together
 	for _, entry := range archive.File {
 		if !strings.HasSuffix(entry.Name, ".json") {
@@ -135,6 +171,7 @@ func (f *Findings) add(file reportFile) {
 		f.Failures = append(f.Failures, Failure{Errors: firstErrors(file.Errors)})
 	}
 	for _, test := range file.Tests {
+		f.outcomes[test.Outcome]++
 		if test.Outcome == "unexpected" && len(test.Results) > 0 {
 			// SuperCheck names each script's file after its test's id.
 			f.Failures = append(f.Failures, Failure{uuidInName.FindString(file.FileName), test.Title, firstErrors(test.Results[len(test.Results)-1].Errors)})

@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	maxTestsInEvidence    = 3
-	maxFailuresInEvidence = 10
+	maxTestsInEvidence = 3
 	// clockSlack allows for a worker's clock being behind the web app's.
 	clockSlack = 30 * time.Second
 )
@@ -79,7 +78,7 @@ func (e *evidence) gather(ctx context.Context, c call, run testRun, testIDs []st
 	if slices.ContainsFunc(testIDs, failed) {
 		testIDs = slices.DeleteFunc(testIDs, func(id string) bool { return !failed(id) })
 	}
-	e.Failures = trim(&e.remarks, "failures", e.Failures, maxFailuresInEvidence)
+	e.Failures = trim(&e.remarks, "failures", e.Failures, api.MaxFailures)
 	for _, id := range trim(&e.remarks, "tests", testIDs, maxTestsInEvidence) {
 		t, err := c.Test(ctx, id, true)
 		if api.StatusOf(err) == http.StatusNotFound {

@@ -31,7 +31,7 @@ func (s *service) addResources() {
 			t, err := c.Test(ctx, id, true)
 			return api.Clip(t.Script, maxScriptReadBytes), err
 		})
-	s.addResource("tests/{testId}/report", "test-report", "text/html", "A test's latest report, for a browser. It is large: getTestResults suits a model better.", s.readReport)
+	s.addResource("tests/{testId}/report", "test-report", "text/html", "A test's latest report: a summary of Playwright's, or k6's own page, which is large.", s.readReport)
 	s.addResource("jobs/{jobId}", "job", jsonType, "A job's schedule, tests and latest run.",
 		func(ctx context.Context, c call, id string) (any, error) { return s.getJobStatus(ctx, c, oneJob{id}) })
 	s.addResource("monitors/{monitorId}", "monitor", jsonType, "A monitor's settings and status, with its credentials masked.",
