@@ -1,0 +1,111 @@
+// Package service puts the Schoolgle server together.
+package service
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/access"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/auditlog"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/database"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/tools"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/store/postgres"
+)
+
+// signInMemory delays a changed role by as much. The database checks membership on every call.
+const signInMemory = 500 * time.Millisecond
+
+// Options are a service's settings. It needs DB and Logger.
+type Options struct {
+	DB       *database.DB
+	Supabase access.Supabase
+	Mailer   *mailer.Mailer // with nil, email_parent says that it is not set up
+	Logger   *slog.Logger
+	// ConsoleURL, if known, is named when a call is held.
+	ConsoleURL string
+	// LocalToken signs in a stdio client that gives no credential.
+	LocalToken string
+}
+
+// A Service is the MCP server, and the configuration that guards it.
+type Service struct {
+	Server *mcp.Server
+	Config mcpsafe.Config
+
+	catalog   *catalog
+	approvals *postgres.Store
+}
+
+// New refuses a database that would not keep schools apart.
+func New(ctx context.Context, opts Options) (*Service, error) {
+	if err := opts.DB.Check(ctx); err != nil {
+		return nil, err
+	}
+	signIn, err := access.NewSignIn(opts.DB, opts.Supabase, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	approvals, err := postgres.OpenPool(ctx, opts.DB.LoginPool(), nil)
+	if err != nil {
+		return nil, err
+	}
+	box := tools.New(opts.DB, opts.Mailer, approvals)
+	s := &Service{Server: box.Server, approvals: approvals, catalog: &catalog{db: opts.DB, tools: box, log: opts.Logger}}
+	modules := access.Modules{DB: opts.DB}
+	s.Config = mcpsafe.Config{
+		Auth:         withLocalToken(authn.Cached(signIn.Authenticate, signInMemory), opts.LocalToken),
+		Resolver:     signIn.Resolve,
+		Entitlements: modules.Entitlements,
+		Limits:       modules.Limits,
+		Approvals:    approvals,
+		Audit:        []slog.Handler{auditlog.Handler(opts.DB)},
+		AuditResults: true,
+		Stages:       []middleware.Stage{s.catalog.stage(), box.Stage()},
+		Reshape:      reshape(opts.ConsoleURL),
+		Stdio:        mcpsafe.StdioConfig{Login: true},
+		Logger:       opts.Logger,
+	}
+	err = s.catalog.refresh(ctx, func(policy *mcpsafe.Policy) error {
+		s.Config.Policy = policy
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func withLocalToken(auth authn.Func, local string) authn.Func {
+	return func(ctx context.Context, token string, r *http.Request) (middleware.Principal, error) {
+		if token == "" && r == nil {
+			token = local
+		}
+		return auth(ctx, token, r)
+	}
+}
+
+// Protect guards the server, and keeps its policy in step with tool_definitions until Close.
+func (s *Service) Protect() (*mcpsafe.Guard, error) {
+	guard, err := mcpsafe.Protect(s.Server, s.Config)
+	if err == nil {
+		s.catalog.follow(guard)
+	}
+	return guard, err
+}
+
+// Close comes after the guard's, and leaves the database open.
+func (s *Service) Close() error {
+	if s.catalog.stop != nil {
+		s.catalog.stop()
+	}
+	return s.approvals.Close()
+}

@@ -1,0 +1,59 @@
+package tools
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/database"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+type emailInput struct {
+	PupilID string `json:"pupilId" format:"uuid" jsonschema:"The pupil's subjectId, from find_people."`
+	To      string `json:"to" format:"email" range:"3,254" jsonschema:"The address on record of one of that pupil's parents. No other is accepted."`
+	Subject string `json:"subject" range:"1,200"`
+	Body    string `json:"body" range:"1,10000" jsonschema:"Plain text."`
+}
+
+type parent struct{ ID, Name, Address, School string }
+
+func (b *Box) recipient(ctx context.Context, c *call, in emailInput) (p parent, err error) {
+	if b.mailer == nil {
+		return p, middleware.Deny(middleware.CodeBlocked, "This server cannot send e-mail. Its operator must set SMTP_URL and SMTP_FROM.")
+	}
+	if mailer.OneLine(in.Subject) == "" {
+		return p, invalid("The subject is blank. Write one.")
+	}
+	err = c.QueryRow(ctx, `
+		SELECT id, full_name, email, (SELECT name FROM organizations) FROM parent_contacts
+		WHERE pupil_id = $1 AND lower(email) = lower($2) ORDER BY id LIMIT 1`,
+		database.ID(in.PupilID), in.To).Scan(&p.ID, &p.Name, &p.Address, &p.School)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = invalid("This school has no parent with that address for that pupil. Use find_people, and copy both exactly.")
+	}
+	return p, err
+}
+
+// emailParent stores the message first, so that one which cannot be stored is not sent.
+func (b *Box) emailParent(ctx context.Context, c *call, in emailInput) (object, error) {
+	to, err := b.recipient(ctx, c, in)
+	if err != nil {
+		return nil, err
+	}
+	message := mailer.Message{Sender: to.School, ToName: to.Name, ToAddress: to.Address, Subject: mailer.OneLine(in.Subject), Body: in.Body}
+	var id string
+	err = c.QueryRow(ctx, `INSERT INTO parent_messages (parent_id, subject, body) VALUES ($1, $2, $3) RETURNING id`, to.ID, message.Subject, message.Body).Scan(&id)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.mailer.Send(ctx, message); err != nil {
+		return nil, &middleware.Denial{
+			Code: middleware.CodeUnavailable, Cause: err,
+			Message: "The mail server did not confirm the message, so it was probably not sent. The server's log has the cause.",
+		}
+	}
+	return object{"sent": true, "messageId": id, "parentId": to.ID}, nil
+}

@@ -1,0 +1,125 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/text/language"
+	"golang.org/x/text/search"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/database"
+)
+
+const maxPeople = 25
+
+type peopleInput struct {
+	Query string `json:"query" range:"2,100" jsonschema:"Part of a name, in any case and with or without accents, or a pupil's whole UPN."`
+}
+
+type person struct {
+	SubjectType string `json:"subjectType"`
+	SubjectID   string `json:"subjectId"`
+	SubjectName string `json:"subjectName"`
+	Details     row    `json:"details"`
+	UPN         string `json:"-"`
+}
+
+// findPeople matches here, since PostgreSQL folds accents only with an extension.
+func findPeople(ctx context.Context, c *call, in peopleInput) (object, error) {
+	query := strings.TrimSpace(in.Query)
+	if len(query) < 2 {
+		return nil, invalid("Give at least two letters of a name.")
+	}
+	everyone, _ := c.Query(ctx, `
+		SELECT 'pupil', id, full_name, json_build_object('yearGroup', year_group, 'parents', (
+			SELECT json_agg(json_build_object('subjectId', p.id, 'subjectName', p.full_name, 'email', email) ORDER BY p.full_name)
+			FROM parent_contacts p WHERE pupil_id = pupils.id)), coalesce(upn, '') FROM pupils
+		UNION ALL SELECT 'parent', id, full_name, json_build_object('pupilId', pupil_id, 'email', email), '' FROM parent_contacts
+		UNION ALL SELECT 'member', user_id, full_name, json_build_object('role', role, 'jobTitle', job_title), '' FROM organization_members
+		ORDER BY 3, 2`)
+	defer everyone.Close()
+	pattern := search.New(language.English, search.Loose).CompileString(query)
+	people := []person{}
+	for len(people) <= maxPeople && everyone.Next() {
+		p, err := pgx.RowToStructByPos[person](everyone)
+		if err != nil {
+			return nil, err
+		}
+		if start, _ := pattern.IndexString(p.SubjectName); start >= 0 || strings.EqualFold(p.UPN, query) {
+			people = append(people, p)
+		}
+	}
+	shown := people[:min(len(people), maxPeople)]
+	return object{"people": shown, "count": len(shown), "hasMore": len(people) > maxPeople}, everyone.Err()
+}
+
+// A subject is the person whom a request is about.
+type subject struct {
+	SubjectType string `json:"subjectType" enum:"pupil parent member"`
+	SubjectID   string `json:"subjectId" format:"uuid" jsonschema:"From find_people."`
+	SubjectName string `json:"subjectName" range:"0,200" jsonschema:"The name on record. It shows the approver who is meant, and must fit the id."`
+}
+
+// A kind says where one type of person's data is. Each query takes the person's id.
+type kind struct {
+	table, key string
+	// records are the queries of an export, by name.
+	records map[string]string
+	// related selects the ids of those whose audit rows go, and mentions the texts that identify them.
+	related, mentions string
+}
+
+var kinds = map[string]kind{
+	"pupil": {
+		table: "pupils", key: "id",
+		records: map[string]string{
+			"pupils":         `SELECT * FROM pupils WHERE id = $1`,
+			"parentContacts": `SELECT * FROM parent_contacts WHERE pupil_id = $1 ORDER BY full_name`,
+			"parentMessages": `SELECT * FROM parent_messages WHERE parent_id IN (SELECT id FROM parent_contacts WHERE pupil_id = $1) ORDER BY sent_at`,
+		},
+		related: `SELECT $1::uuid UNION SELECT id FROM parent_contacts WHERE pupil_id = $1`,
+		mentions: `SELECT unnest(ARRAY[full_name, upn]) FROM pupils WHERE id = $1
+			UNION SELECT unnest(ARRAY[full_name, email, phone]) FROM parent_contacts WHERE pupil_id = $1`,
+	},
+	"parent": {
+		table: "parent_contacts", key: "id",
+		records: map[string]string{
+			"parentContacts": `SELECT * FROM parent_contacts WHERE id = $1`,
+			"parentMessages": `SELECT * FROM parent_messages WHERE parent_id = $1 ORDER BY sent_at`,
+		},
+		related: `SELECT $1::uuid`,
+		// An e-mail to a parent is recorded under the pupil's id.
+		mentions: `SELECT unnest(ARRAY[full_name, email, phone, pupil_id::text]) FROM parent_contacts WHERE id = $1`,
+	},
+	"member": {
+		table: "organization_members", key: "user_id",
+		records: map[string]string{
+			"memberships":  `SELECT * FROM organization_members WHERE user_id = $1`,
+			"assessments":  `SELECT subcategory_id, school_rating, school_rationale, assessed_at FROM ofsted_assessments WHERE assessed_by = $1 ORDER BY 1`,
+			"messagesSent": `SELECT id, sent_at FROM parent_messages WHERE sent_by = $1 ORDER BY sent_at`,
+			"dailyActivity": `SELECT request_timestamp::date AS day, tool_name, ip_address, user_agent, count(*) AS calls
+				FROM tool_audit_logs WHERE user_id = $1 GROUP BY 1, 2, 3, 4 ORDER BY 1, 2`,
+			"consoleActivity": `SELECT recorded_at::date AS day, event, ip_address, count(*) AS entries
+				FROM access_logs WHERE user_id = $1 GROUP BY 1, 2, 3 ORDER BY 1, 2`,
+		},
+		related:  `SELECT $1::uuid`,
+		mentions: `SELECT full_name FROM organization_members WHERE user_id = $1`,
+	},
+}
+
+func findSubject(ctx context.Context, c *call, s subject) (kind, error) {
+	k := kinds[s.SubjectType]
+	var name string
+	err := c.QueryRow(ctx, `SELECT full_name FROM `+k.table+` WHERE `+k.key+` = $1`, database.ID(s.SubjectID)).Scan(&name)
+	if errors.Is(err, pgx.ErrNoRows) || err == nil && !sameName(name, s.SubjectName) {
+		return k, invalid("This school has no %s with that id and name. Use find_people, and copy both exactly.", s.SubjectType)
+	}
+	return k, err
+}
+
+func sameName(a, b string) bool {
+	return strings.EqualFold(norm.NFC.String(strings.TrimSpace(a)), norm.NFC.String(strings.TrimSpace(b)))
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/console"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/access"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/database"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/service"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	drainTimeout  = 10 * time.Second
+)
+
+type serveCommand struct {
+	Demo       bool     `help:"Start a private PostgreSQL with two made-up schools. It ignores DATABASE_URL and sends no e-mail."`
+	Listen     string   `placeholder:"ADDR" xor:"address" help:"Serve HTTP and the console on this address, such as localhost:8080, instead of stdio."`
+	Console    string   `placeholder:"ADDR" xor:"address" help:"Beside stdio, serve the console on this address. The demo picks a free one."`
+	MailFolder string   `placeholder:"DIR" help:"Write e-mails here as .eml files instead of sending them."`
+	AllowHost  []string `placeholder:"NAME" help:"Answer to this host name, as is needed behind a reverse proxy."`
+	TrustProxy []string `placeholder:"CIDR" help:"Believe X-Forwarded-For from this address or range."`
+}
+
+func (c serveCommand) Run(ctx context.Context, p process) error {
+	switch transport := setting("MCP_TRANSPORT"); transport {
+	case "", "stdio":
+	case "sse", "http":
+		c.Listen = cmp.Or(c.Listen, c.Console, "localhost:8080")
+	default:
+		return fmt.Errorf("MCP_TRANSPORT is %q: use stdio, or sse or http for Streamable HTTP", transport)
+	}
+	if c.Demo {
+		return c.runDemo(ctx, p)
+	}
+	opts := service.Options{Supabase: access.Supabase{
+		URL: cmp.Or(setting("NEXT_PUBLIC_SUPABASE_URL"), setting("SUPABASE_URL")), Secret: setting("SUPABASE_JWT_SECRET"),
+	}}
+	var err error
+	if c.MailFolder != "" {
+		opts.Mailer, err = mailer.Folder(c.MailFolder, cmp.Or(setting("SMTP_FROM"), placeholderSender))
+	} else if server := setting("SMTP_URL"); server != "" {
+		opts.Mailer, err = mailer.SMTP(server, setting("SMTP_FROM"))
+	}
+	if err != nil {
+		return err
+	}
+	return withDatabase(ctx, setting("DATABASE_URL"), func(db *database.DB) error {
+		opts.DB = db
+		return c.serve(ctx, p, opts, setting("SCHOOLGLE_TOKEN"))
+	})
+}
+
+func (c serveCommand) serve(ctx context.Context, p process, opts service.Options, token string) (err error) {
+	opts.Logger = slog.New(slog.NewTextHandler(p.stderr, nil))
+	var listener net.Listener
+	if address := cmp.Or(c.Listen, c.Console); address != "" {
+		if listener, err = net.Listen("tcp", address); err != nil {
+			return fmt.Errorf("%w (give a free address, such as localhost:8080)", err)
+		}
+		defer listener.Close()
+		if c.Listen == "" { // An HTTP client may reach the server by another name.
+			opts.ConsoleURL = fmt.Sprintf("http://%s/console/", listener.Addr())
+		}
+	}
+	s, err := service.New(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	s.Config.HTTP = mcpsafe.HTTPConfig{AllowedHosts: c.AllowHost, TrustedProxies: c.TrustProxy}
+	guard, err := s.Protect()
+	if err != nil {
+		return err
+	}
+
+	mux := http.NewServeMux()
+	mux.Handle("/console/", console.New(guard, nil))
+	mux.HandleFunc("/healthz", guard.ServeReady)
+	web := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
+	defer func() {
+		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		// The guard goes first: it drains the calls and ends the streams.
+		err = errors.Join(err, guard.Shutdown(draining), web.Close())
+	}()
+	if c.Listen != "" {
+		mux.Handle("/mcp", guard)
+		fmt.Fprintf(p.stderr, "Serving MCP at http://%s/mcp\n", listener.Addr())
+	}
+	failed := make(chan error, 1)
+	if listener != nil {
+		fmt.Fprintf(p.stderr, "The console is at http://%s/console/\n", listener.Addr())
+		go func() { failed <- web.Serve(listener) }()
+	}
+	if c.Listen == "" {
+		return guard.ServeStream(ctx, token, p.stdin, p.stdout)
+	}
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
