@@ -199,6 +199,13 @@ func (v *visit) forward(w http.ResponseWriter, body []byte) {
 	inner.Body = io.NopCloser(bytes.NewReader(body))
 	answer := &answerWriter{ResponseWriter: w, visit: v}
 	handler.ServeHTTP(answer, inner)
+	if answer.dropped() {
+		answer.refusal = middleware.Deny(middleware.CodeNotFound, "The session has ended, so this did not run. Initialize a new one.")
+		if !answer.begun {
+			v.refuse(w, http.StatusNotFound, answer.refusal)
+			return
+		}
+	}
 	if answer.refusal != nil {
 		_ = v.refused(r.Context(), v.caller, answer.refusal) // The SDK has answered.
 	}

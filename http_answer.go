@@ -1,6 +1,7 @@
 package mcpsafe
 
 import (
+	"bytes"
 	"net/http"
 	"regexp"
 	"time"
@@ -16,6 +17,8 @@ type answerWriter struct {
 	http.ResponseWriter
 	visit   *visit
 	refusal error
+	// begun is set once the status is sent, and answered once the client knows what became of its message.
+	begun, answered bool
 }
 
 // The SDK's errors for what it cannot decode quote the request, passwords and all.
@@ -36,12 +39,15 @@ func (a *answerWriter) WriteHeader(status int) {
 			a.refusal = middleware.Deny(middleware.CodeInvalidArguments, "The request was refused with status %d.", status)
 		}
 	}
+	a.begun, a.answered = true, a.answered || status != http.StatusOK
 	a.ResponseWriter.WriteHeader(status)
 }
 
 func (a *answerWriter) Write(data []byte) (int, error) {
+	a.begun = true
 	sent := data
 	if a.visit.request.Method == http.MethodPost && !a.visit.reached.Load() {
+		a.answered = a.answered || bytes.IndexByte(data, '{') >= 0 // A keep-alive is no answer.
 		if undecodableParams.Match(data) {
 			a.refusal = middleware.Deny(middleware.CodeInvalidArguments, lineconn.Undecodable)
 			sent = undecodableParams.ReplaceAllLiteral(data, []byte(`"message":"`+lineconn.Undecodable+`"`))
@@ -55,8 +61,15 @@ func (a *answerWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// dropped reports whether the SDK let a request fall without a word, as a session that is closing does.
+func (a *answerWriter) dropped() bool {
+	v := a.visit
+	return v.inSession && v.request.Method == http.MethodPost && !v.reached.Load() && !a.answered && v.request.Context().Err() == nil
+}
+
 // FlushError is what [http.ResponseController] calls.
 func (a *answerWriter) FlushError() error {
+	a.begun = true
 	defer a.clearDeadline(a.setDeadline())
 	return http.NewResponseController(a.ResponseWriter).Flush()
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/audit"
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
 )
 
 func TestUserAtTheSessionCapLosesTheIdlest(t *testing.T) {
@@ -48,6 +50,24 @@ func TestSessionsAreCappedAndGiveTheirPlaceBack(t *testing.T) {
 		s.want(s.connect(siteLegacyHTTP, siteViewer).Handshake, "ok")
 		time.Sleep(time.Minute + time.Second)
 		s.want(s.connect(siteLegacyHTTP, siteAdmin).Handshake, "ok")
+	})
+}
+
+func TestACallOnAClosingSessionIsRefusedAndRecorded(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		release := s.addSlowTool()
+		s.protect(siteRoles, mcpsafe.Config{})
+		c := s.connect(siteLegacyHTTP, siteAdmin)
+		running := s.beginSlowCall(c)
+		ending := s.begin(func() wiretest.Reply { return c.Do(http.MethodDelete, "", nil) })
+		late := s.begin(func() wiretest.Reply { return c.Call("listNotes", "{}") })
+		release()
+		<-running
+		<-ending
+		s.wantStatus(<-late, http.StatusNotFound)
+		if trail := s.trail(); !slices.ContainsFunc(trail, func(e audit.Entry) bool { return e.Code == "not_found" }) {
+			t.Errorf("the refusal is not in the trail: %+v", trail)
+		}
 	})
 }
 

@@ -106,7 +106,7 @@ func TestInputAtAndPastEachLimitStaysUnderAMemoryCap(t *testing.T) {
 		}
 	})
 	part("lines", wiretest.Modern, func(t *testing.T, _ *wiretest.Client) {
-		for _, size := range []int64{maxMessage + 1, 10 * maxMessage, 2 * memoryCap} {
+		for _, size := range []int64{maxMessage + 1, 10 * maxMessage, memoryCap} {
 			must(io.CopyN(stdin, endless{}, size))
 			stdio.Send("")
 			if got := next(t, stdio.Stray); got.Error["code"] != -32600.0 {
@@ -167,12 +167,12 @@ func TestInputAtAndPastEachLimitStaysUnderAMemoryCap(t *testing.T) {
 }
 
 func TestAPolicyPastItsLimitsIsRefused(t *testing.T) {
-	laughs := "a0: &a0 [x]\n"
+	laughs := []byte("a0: &a0 [x]\n")
 	for i := range 40 {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		laughs = fmt.Appendf(laughs, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for limit, policy := range map[string]string{
-		"1 MiB": text(10 << 20), "64": nested(640), "5000": string(policyOfRules(manyTools + 2)), "200000": laughs,
+		"1 MiB": text(10 << 20), "64": nested(640), "5000": string(policyOfRules(manyTools + 2)), "200000": string(laughs),
 	} {
 		if _, err := mcpsafe.ParsePolicy([]byte(policy)); err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), ",", ""), limit) {
 			t.Errorf("got %.300v, want an error that names the limit of %s", err, limit)

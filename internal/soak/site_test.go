@@ -102,7 +102,7 @@ func newSite(t *testing.T, room int) *site {
 		t.Fatal(err)
 	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "notes", Version: "1"}, nil)
-	for _, name := range strings.Fields("get_note get_book get_report get_invoice get_error get_panic get_slowly create_note update_note delete_note delete_all") {
+	for name := range strings.FieldsSeq("get_note get_book get_report get_invoice get_error get_panic get_slowly create_note update_note delete_note delete_all") {
 		mcp.AddTool(server, &mcp.Tool{Name: name}, s.handle)
 	}
 	s.guard = must(mcpsafe.Protect(server, mcpsafe.Config{

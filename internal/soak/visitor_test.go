@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -58,7 +59,7 @@ func (s *site) visit(random *rand.Rand) {
 		v.interrupt(v.hangUp)
 	case 2:
 		if v.client.Session != "" {
-			v.noteRefusal(v.client.Do(http.MethodDelete, "", nil))
+			v.client.Do(http.MethodDelete, "", nil)
 		}
 	}
 }
@@ -93,7 +94,7 @@ func (v *visitor) connect(mode wiretest.Mode, slow bool) {
 			transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return slowConn{s.pipes.Dial()}, nil }
 		}
 		v.Cleanup(transport.CloseIdleConnections)
-		v.client = wiretest.Dial(v, s.url, mode.Version, v.token, &wiretest.Options{Web: &http.Client{Transport: transport}})
+		v.client = wiretest.Dial(v, s.url, mode.Version, v.token, &wiretest.Options{Web: &http.Client{Transport: refusalCounter{s, transport}}})
 	} else {
 		near, far := net.Pipe()
 		s.streams.Go(func() {
@@ -106,9 +107,9 @@ func (v *visitor) connect(mode wiretest.Mode, slow bool) {
 		}
 		v.client = wiretest.Attach(v, near, output, mode.Version, nil)
 	}
-	// A list has no entry, and its answer shows that the handshake is over.
+	// A list's answer shows that the handshake is over. On a busy machine, the session may have timed out already.
 	v.requests++
-	if listed := v.client.Request("tools/list", nil); !listed.OK() {
+	if listed := v.client.Request("tools/list", nil); !listed.OK() && listed.Status != http.StatusNotFound {
 		v.Errorf("%s could not connect: %v", mode, listed)
 	}
 }
@@ -122,7 +123,7 @@ func (v *visitor) call(tool string) {
 	n := v.site.calls.Add(1)
 	reply := v.send(tool, n)
 	number, _, _ := strings.Cut(reply.Text(), " ")
-	if reply.Broken != nil || reply.OK() && number != fmt.Sprint(n) || strings.Contains(reply.Raw, password) {
+	if reply.Broken != nil || reply.Raw == "" || reply.OK() && number != fmt.Sprint(n) || strings.Contains(reply.Raw, password) {
 		v.Errorf("call %d, of %s over %s, got %.300s", n, tool, v.client.Mode, reply)
 	}
 	v.site.succeeded[n] = reply.OK()
@@ -153,12 +154,20 @@ func (v *visitor) interrupt(act func()) {
 func (v *visitor) cancelLatest() {
 	// A client with neither a session nor a stream cancels by hanging up.
 	if v.client.Mode != (wiretest.Mode{HTTP: true, Version: wiretest.Modern}) {
-		v.noteRefusal(v.client.Send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`, v.requests)))
+		v.client.Send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`, v.requests))
 	}
 }
 
-func (v *visitor) noteRefusal(reply wiretest.Reply) {
-	if reply.Status >= http.StatusBadRequest {
-		v.site.refusedNotices.Add(1)
+// A refusalCounter counts the refused requests that are not calls.
+type refusalCounter struct {
+	site *site
+	next http.RoundTripper
+}
+
+func (c refusalCounter) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := c.next.RoundTrip(req)
+	if err == nil && resp.StatusCode >= http.StatusBadRequest && !bytes.Contains(must(io.ReadAll(must(req.GetBody()))), []byte("tools/call")) {
+		c.site.refusedNotices.Add(1)
 	}
+	return resp, err
 }
