@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/internal/backstage"
 	"github.com/mcpsafe/mcpsafe/middleware"
 )
@@ -27,6 +28,7 @@ func (g *Guard) kit() backstage.Kit {
 		SignIn: func(ctx context.Context, caller middleware.Principal) context.Context {
 			return context.WithValue(ctx, stdioVisitKey{}, g.visitBy(caller))
 		},
+		Flush: func(ctx context.Context) error { return g.recorder.Record(ctx, audit.Entry{Method: "flush"}) },
 		Serve: func(ctx context.Context, caller middleware.Principal, in io.Reader, out io.Writer) error {
 			return g.serveVisit(ctx, g.visitBy(caller), in, out)
 		},

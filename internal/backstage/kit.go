@@ -29,6 +29,8 @@ type Kit struct {
 	Detour func(ctx context.Context, handler mcp.MethodHandler) context.Context
 	// SignIn returns a context whose requests the guard takes for caller's.
 	SignIn func(ctx context.Context, caller middleware.Principal) context.Context
+	// Flush records an entry, and so returns once all earlier ones are written.
+	Flush func(context.Context) error
 	// Serve is Guard.ServeStream for a caller who needs no credential.
 	Serve func(ctx context.Context, caller middleware.Principal, in io.Reader, out io.Writer) error
 }
