@@ -1,0 +1,181 @@
+package mcpsafetest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/internal/suggest"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+// Role returns the user "test-ROLE" of the tenant "default", who holds the role
+// in the given scopes or, with none, in the whole tenant. Change any field to suit.
+func Role(role string, in ...middleware.Scope) middleware.Principal {
+	if len(in) == 0 {
+		in = []middleware.Scope{{}}
+	}
+	caller := middleware.Principal{Tenant: "default", User: "test-" + role}
+	for _, scope := range in {
+		caller.Grants = append(caller.Grants, middleware.Grant{Role: role, Scope: scope})
+	}
+	return caller
+}
+
+// Can fails the test unless the call would run at once.
+//
+// It asks every check of the guard, with your own entitlements, look-ups and
+// stages, but no rate limit. The arguments are JSON text in a string, or anything
+// that marshals to an object. With nil, only the checks that need none are made.
+func Can(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any) {
+	t.Helper()
+	expect(t, guard, caller, name, arguments, "to run at once", func(decision string) bool { return decision == string(middleware.Allow) })
+}
+
+// NeedsApproval is like [Can] for a call that would be held until someone else approves it.
+func NeedsApproval(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any) {
+	t.Helper()
+	expect(t, guard, caller, name, arguments, "to need approval", func(decision string) bool { return decision == string(middleware.Approve) })
+}
+
+// NeedsConfirmation is like [Can] for a call that the caller's own user would have to confirm.
+func NeedsConfirmation(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any) {
+	t.Helper()
+	expect(t, guard, caller, name, arguments, "to need confirmation", func(decision string) bool { return decision == string(middleware.Confirm) })
+}
+
+// Cannot is like [Can] for a call that would be refused, and returns the code of the refusal.
+// With nil arguments, it must be refused whatever they are.
+//
+// A refusal that proves nothing fails the test too: an unknown name or role,
+// arguments that break the tool's own schema, or a hook's outage or panic.
+func Cannot(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any) middleware.Code {
+	t.Helper()
+	return middleware.Code(expect(t, guard, caller, name, arguments, "to be refused", isRefusal))
+}
+
+// dependsOnArguments is the decision for a rule with approve_unless, when no arguments are given.
+const dependsOnArguments = "approve_unless"
+
+func isRefusal(decision string) bool {
+	return !slices.Contains([]string{string(middleware.Allow), string(middleware.Confirm), string(middleware.Approve), dependsOnArguments}, decision)
+}
+
+// expect returns the decision if it is the wanted one.
+func expect(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any, want string, wanted func(string) bool) string {
+	t.Helper()
+	g := inside(t, guard)
+	q := mcpsafe.Question{Caller: caller}
+	q.Kind, q.Name = parseLabel(name)
+	var err error
+	if q.Arguments, err = encodeArguments(arguments); err != nil {
+		t.Errorf("mcpsafetest: the arguments of %s: %v", name, err)
+		return ""
+	}
+	call := fmt.Sprintf("%s(%s) by %s", name, q.Arguments, describe(caller))
+	e := guard.Explainer().Explain(t.Context(), q)
+	if reason := g.provesNothing(t, guard, q, e); reason != "" {
+		t.Errorf("mcpsafetest: want %s %s, but %s", call, want, reason)
+		return ""
+	}
+	if !wanted(e.Decision) {
+		t.Errorf("mcpsafetest: want %s %s, but the decision is %s:\n%s", call, want, e.Decision, steps(e))
+		return ""
+	}
+	return e.Decision
+}
+
+func encodeArguments(arguments any) (text json.RawMessage, err error) {
+	switch arguments := arguments.(type) {
+	case nil:
+		return nil, nil
+	case string:
+		text = json.RawMessage(arguments)
+	case []byte:
+		text = arguments
+	default:
+		if text, err = json.Marshal(arguments); err != nil {
+			return nil, err
+		}
+	}
+	if json.Unmarshal(text, new(map[string]any)) != nil {
+		return nil, errors.New("they are not a JSON object: pass a map, a struct, JSON text or nil")
+	}
+	return text, nil
+}
+
+// provesNothing returns why an answer says nothing of the policy, or "".
+func (g guarded) provesNothing(t testing.TB, guard *mcpsafe.Guard, q mcpsafe.Question, e mcpsafe.Explanation) string {
+	roles := slices.Sorted(maps.Keys(g.cfg.Policy.Roles))
+	for _, grant := range q.Caller.Grants {
+		if grant.Role != "" && !slices.Contains(roles, grant.Role) {
+			return fmt.Sprintf("the policy has no role %q%s", grant.Role, suggest.Hint(grant.Role, roles))
+		}
+	}
+	switch middleware.Code(e.Decision) {
+	case middleware.CodeNotFound:
+		var labels []string
+		targets, _ := guard.Explainer().Targets(t.Context()) // They are only for the hint.
+		for _, target := range targets {
+			labels = append(labels, label(target.Kind, target.Name))
+		}
+		hint := suggest.Hint(label(q.Kind, q.Name), labels)
+		if hint == "" && q.Kind == middleware.KindTool {
+			hint = ` (write "prompt NAME" or "resource URI" for those)`
+		}
+		return fmt.Sprintf("the server has no such %s%s", q.Kind, hint)
+	case middleware.CodeUnavailable, middleware.CodeInternal:
+		return "a check failed to decide: " + e.Reason
+	case middleware.CodeInvalidArguments:
+		// The policy's "require" shares its code and its step with the schema.
+		if e.Steps[len(e.Steps)-1].Check == "arguments" && q.Kind != middleware.KindResource && !strings.HasPrefix(e.Reason, "This server's policy") {
+			return "the arguments do not fit its schema, so the policy was not asked: " + e.Reason
+		}
+	}
+	if g.cfg.UnsafeShadow && isRefusal(e.Decision) {
+		return "the guard is in shadow mode, which does not enforce the policy's refusals: unset Config.UnsafeShadow"
+	}
+	return ""
+}
+
+func steps(e mcpsafe.Explanation) string {
+	lines := make([]string, len(e.Steps))
+	for i, step := range e.Steps {
+		if lines[i] = fmt.Sprintf("  %-12s %s", step.Check, step.Detail); step.Source != "" {
+			lines[i] += "; " + step.Source
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// describe returns a caller in words, as in `"ada" of "acme" (editor in project=apollo)`.
+func describe(caller middleware.Principal) string {
+	var rights []string
+	add := func(right string, scope middleware.Scope) {
+		if scope != (middleware.Scope{}) {
+			right += " in " + scope.String()
+		}
+		rights = append(rights, right)
+	}
+	for _, grant := range caller.Grants {
+		if grant.Permissions == nil {
+			add(grant.Role, grant.Scope)
+		} else {
+			add(strings.TrimSpace(fmt.Sprintf("%s permissions %v", grant.Role, grant.Permissions)), grant.Scope)
+		}
+	}
+	if rights == nil {
+		rights = []string{"no grants"}
+	}
+	if only := caller.Only; only.Permissions != nil {
+		add(fmt.Sprintf("only %v", only.Permissions), only.Scope)
+	} else if only.Scope != (middleware.Scope{}) {
+		add("only", only.Scope)
+	}
+	return fmt.Sprintf("%q of %q (%s)", caller.User, caller.Tenant, strings.Join(rights, ", "))
+}
