@@ -15,4 +15,5 @@ export default [
       "no-restricted-properties": ["error", { property: "innerHTML" }, { property: "outerHTML" }, { property: "insertAdjacentHTML" }],
     },
   },
+  { files: ["examples/click/internal/extension/**"], languageOptions: { globals: { chrome: "readonly" } } },
 ];

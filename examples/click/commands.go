@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/audit"
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/extension"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/tools"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/workspace"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/store/sqlite"
+)
+
+const (
+	storeFile  = "mcpsafe.db"
+	dirHelp    = "keep everything in this `folder` (default: mcpsafe/click in the user's configuration folder)"
+	policyHelp = "use the mcpsafe policy in this `file` in place of the default"
+)
+
+func openWorkspace(dir string) (*workspace.Workspace, error) {
+	if dir == "" {
+		folder, err := os.UserConfigDir()
+		if err != nil {
+			return nil, fmt.Errorf("%w: give --dir FOLDER", err)
+		}
+		dir = filepath.Join(folder, "mcpsafe", "click")
+	}
+	return workspace.Open(dir)
+}
+
+func (c command) writeExtension() error {
+	if err := c.parse(1); err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(c.Arg(0))
+	if err == nil {
+		err = extension.Write(dir)
+	}
+	if err == nil {
+		fmt.Fprintf(c.stdout, "At chrome://extensions, turn on Developer mode, press Load unpacked, and choose %s\n", dir)
+	}
+	return err
+}
+
+func (c command) createKey(ctx context.Context) (err error) {
+	dir, policyFile := c.String("dir", "", dirHelp), c.String("policy", "", policyHelp)
+	user := c.String("user", localUser.User, "whose key it is; the default is the user of a stdio server")
+	role := c.String("role", "admin", "viewer, member, reviewer or admin, or a role of your own policy")
+	if err := c.parse(0); err != nil {
+		return err
+	}
+	policy, err := tools.BasePolicy(*policyFile)
+	if err != nil {
+		return err
+	}
+	if _, ok := policy.Roles[*role]; !ok {
+		return usageError{fmt.Errorf("there is no role %q: use one of %s", *role, strings.Join(slices.Sorted(maps.Keys(policy.Roles)), ", "))}
+	}
+	space, err := openWorkspace(*dir)
+	if err != nil {
+		return err
+	}
+	store, err := sqlite.Open(ctx, space.Path(storeFile))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	recorder, err := audit.NewRecorder(ctx, audit.Config{Store: store})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, recorder.Close(ctx)) }()
+	details := map[string]any{"user": *user, "role": *role}
+	return recorder.Act(ctx, middleware.Action{Name: "keys.create", Tenant: tenant, User: localUser.User, Transport: "cli", Details: details}, func() error {
+		token, key, err := authn.CreateKey(ctx, store, authn.Key{Tenant: tenant, User: *user, Grants: []middleware.Grant{{Role: *role}}})
+		if err == nil {
+			details["id"] = key.ID
+			_, err = fmt.Fprintln(c.stdout, token)
+		}
+		return err
+	})
+}
+
+func (c command) importHAR(ctx context.Context) error {
+	dir := c.String("dir", "", dirHelp)
+	var hosts []string
+	c.list("host", "keep only the requests to this `host`", &hosts)
+	if err := c.parse(1); err != nil {
+		return err
+	}
+	file, err := os.Open(c.Arg(0))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	space, err := openWorkspace(*dir)
+	if err != nil {
+		return err
+	}
+	report, err := space.ImportHAR(file, hosts)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Arg(0), err)
+	}
+	if err := space.Infer(); err != nil {
+		return err
+	}
+	drafts, err := space.Drafts()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.stdout, "%v\nDrafts on the review page: %d\n", report, len(drafts.Drafts))
+	for _, draft := range drafts.Drafts {
+		fmt.Fprintf(c.stdout, "  %-8s %s\n", draft.Action.Class(), draft.Action.Name)
+	}
+	return nil
+}

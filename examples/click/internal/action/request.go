@@ -1,0 +1,202 @@
+package action
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/theory/jsonpath"
+)
+
+const maxURL = 8 << 10
+
+var (
+	pathInput = regexp.MustCompile(`\{(\w+)\}`)
+	input     = regexp.MustCompile(`\{\{(\w+)\}\}`)
+)
+
+// A Request is a template with its inputs filled in.
+type Request struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers"`
+	Body    any               `json:"body,omitempty"`
+}
+
+// Placeholders returns the inputs that the query and the body take.
+func (t Template) Placeholders() (names []string) {
+	encoded, _ := json.Marshal([]any{t.Query, t.Body})
+	for _, match := range input.FindAllSubmatch(encoded, -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
+}
+
+// Fill makes the request for site. An argument fills its own place and nothing
+// else: it is never read as a template, a path or a header. What holds an absent input is left out.
+func (t Template) Fill(site string, arguments map[string]any) (Request, error) {
+	segments := strings.Split(t.Path, "/")
+	for i, segment := range segments {
+		var problem error
+		segments[i] = pathInput.ReplaceAllStringFunc(segment, func(placeholder string) string {
+			name := strings.Trim(placeholder, "{}")
+			text, ok := Text(arguments[name])
+			// Servers differ in what they decode before routing, so escaping is not enough.
+			if !ok || strings.Trim(text, ". ") == "" || strings.ContainsAny(text, `/\%?#;`) || strings.ContainsFunc(text, unicode.IsControl) {
+				problem = fmt.Errorf(`%s must be one part of a path: not empty, not only dots, and without / \ %% ? # ; or control characters`, name)
+			}
+			return url.PathEscape(text)
+		})
+		if problem != nil {
+			return Request{}, problem
+		}
+	}
+	query := url.Values{}
+	for name, template := range t.Query {
+		value, _ := fill(template, arguments)
+		query[name] = Texts(value)
+	}
+	request := Request{
+		Method: t.Method, URL: strings.TrimSuffix(site+strings.Join(segments, "/")+"?"+query.Encode(), "?"),
+		Headers: map[string]string{"Accept": "application/json"},
+	}
+	if len(request.URL) > maxURL {
+		return Request{}, fmt.Errorf("the arguments make a URL of over %d KiB: shorten them", maxURL>>10)
+	}
+	if request.Body, _ = fill(t.Body, arguments); request.Body != nil {
+		request.Headers["Content-Type"] = "application/json"
+	}
+	for name, value := range t.Headers {
+		request.Headers[http.CanonicalHeaderKey(name)] = value
+	}
+	return request, nil
+}
+
+func fill(template any, arguments map[string]any) (value any, present bool) {
+	switch template := template.(type) {
+	case string:
+		if match := input.FindStringSubmatch(template); match != nil && match[0] == template {
+			value, present = arguments[match[1]]
+			return value, present
+		}
+		present = true
+		filled := input.ReplaceAllStringFunc(template, func(placeholder string) string {
+			text, ok := Text(arguments[strings.Trim(placeholder, "{}")])
+			present = present && ok
+			return text
+		})
+		if !present {
+			return nil, false
+		}
+		return filled, true
+	case map[string]any:
+		members := map[string]any{}
+		for name, member := range template {
+			if value, present := fill(member, arguments); present {
+				members[name] = value
+			}
+		}
+		return members, true
+	case []any:
+		items := []any{}
+		for _, item := range template {
+			if value, present := fill(item, arguments); present {
+				items = append(items, value)
+			}
+		}
+		return items, true
+	}
+	return template, true
+}
+
+// Text spells a string, number or boolean.
+func Text(value any) (text string, ok bool) {
+	switch value.(type) {
+	case string, json.Number, bool:
+		return fmt.Sprint(value), true
+	}
+	return "", false
+}
+
+// Texts spells a value, or each in an array, as a query or a form does.
+func Texts(value any) (texts []string) {
+	items, isArray := value.([]any)
+	if !isArray {
+		items = []any{value}
+	}
+	for _, item := range items {
+		if text, ok := Text(item); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// Select returns the first value at a JSONPath, or nil.
+func Select(path string, document any) any {
+	parsed, err := jsonpath.Parse(path)
+	if err != nil {
+		return nil
+	}
+	for node := range parsed.Select(document).All() {
+		return node
+	}
+	return nil
+}
+
+// Shape returns a reply as schemas and paths see it: an object, with no null
+// members. An array is its "items".
+func Shape(reply any) map[string]any {
+	switch reply := withoutNulls(reply).(type) {
+	case map[string]any:
+		return reply
+	case []any:
+		return map[string]any{"items": reply}
+	case nil:
+		return map[string]any{}
+	default:
+		return map[string]any{"value": reply}
+	}
+}
+
+func withoutNulls(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		members := map[string]any{}
+		for name, member := range value {
+			if member != nil {
+				members[name] = withoutNulls(member)
+			}
+		}
+		return members
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = withoutNulls(item)
+		}
+		return items
+	}
+	return value
+}
+
+// Conforms checks decoded JSON against a schema.
+func Conforms(schema *jsonschema.Schema, value any) error {
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var plain any // The validator takes a json.Number for a string.
+	if err := json.Unmarshal(encoded, &plain); err != nil {
+		return err
+	}
+	return resolved.Validate(plain)
+}

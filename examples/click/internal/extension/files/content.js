@@ -1,0 +1,110 @@
+// Tells the service worker what the user does on a page. The worker masks it, and drops it unless the site is being recorded.
+
+(() => {
+  const scope = /** @type {{mcpClickObserving?: boolean}} */ (globalThis);
+  if (scope.mcpClickObserving) {
+    return;
+  }
+  scope.mcpClickObserving = true;
+
+  const controls = "button, a[href], summary, input[type=submit], input[type=button], [role=button], [role=tab], [role=menuitem]";
+  const toasts = "[role=status], [role=alert], [aria-live], [class*=toast], [class*=snackbar]";
+  const maxText = 2000;
+  const maxFields = 100;
+
+  /** @param {Partial<import("./store.js").TraceEvent>} event */
+  function report(event) {
+    if (chrome.runtime?.id) { // It has none once the extension is reloaded.
+      chrome.runtime.sendMessage({ ts: Date.now(), url: location.href, ...event }).catch(() => {});
+    }
+  }
+
+  /** @param {string | null | undefined} text */
+  function tidy(text) {
+    return (text ?? "").slice(0, maxText).replace(/\s+/g, " ").trim();
+  }
+
+  /** @param {Element | null} element */
+  function labelOf(element) {
+    const text = element instanceof HTMLInputElement ? element.value : element?.textContent;
+    return tidy(text) || tidy(element?.getAttribute("aria-label") ?? element?.getAttribute("title"));
+  }
+
+  /** @param {Element} element */
+  function locatorOf(element) {
+    const path = [];
+    for (let at = /** @type {Element | null} */ (element); at && path.length < 6; at = at.id ? null : at.parentElement) {
+      path.unshift(at.id ? `#${CSS.escape(at.id)}` : at.localName);
+    }
+    return path.join(" > ");
+  }
+
+  /** @param {Iterable<Element>} elements */
+  function fieldsOf(elements) {
+    /** @type {import("./store.js").Field[]} */
+    const fields = [];
+    for (const control of elements) {
+      const isControl = control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement || control instanceof HTMLSelectElement;
+      if (isControl && fields.length < maxFields && !["hidden", "file", "submit", "button"].includes(control.type)) {
+        const ownText = [...(control.labels?.[0]?.childNodes ?? [])].filter((node) => !node.contains(control)).map((node) => node.textContent);
+        fields.push({
+          name: control.name || control.id,
+          label: tidy(ownText.join(" ")) || tidy(control.ariaLabel),
+          value: control.value.slice(0, maxText),
+          secret: control.type === "password" || /password|one-time-code|cc-/.test(control.autocomplete),
+          options: control instanceof HTMLSelectElement ? [...control.options].slice(0, maxFields).map((option) => option.value) : undefined,
+          maxLength: "maxLength" in control && control.maxLength > 0 ? control.maxLength : undefined,
+        });
+      }
+    }
+    return fields;
+  }
+
+  let lastPage = "";
+  function notePage(always = false) {
+    const heading = tidy(document.querySelector("h1")?.textContent) || tidy(document.title);
+    const tags = [...document.getElementsByTagName("meta")].filter(({ name }) => /csrf|xsrf|token/i.test(name));
+    const meta = Object.fromEntries(tags.map(({ name, content }) => [name, content]));
+    const page = JSON.stringify([location.href, heading, meta]);
+    if (always || page !== lastPage) {
+      lastPage = page;
+      report({ kind: "page", heading, meta });
+    }
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    const control = target instanceof Element && target.closest(controls);
+    if (control) {
+      notePage(true); // Recording may have begun since the page loaded.
+      // A page may send a password box without submitting any form.
+      const fields = fieldsOf(document.querySelectorAll("input[type=password]"));
+      report({ kind: "dom:click", label: labelOf(control), locator: locatorOf(control), fields });
+    }
+  }, true);
+
+  document.addEventListener("submit", ({ target, submitter }) => {
+    if (target instanceof HTMLFormElement) {
+      report({ kind: "dom:submit", label: labelOf(submitter), locator: locatorOf(target), fields: fieldsOf(target.elements) });
+    }
+  }, true);
+
+  new MutationObserver((changes) => {
+    if (document.readyState === "loading") {
+      return;
+    }
+    notePage();
+    const touched = changes.flatMap((change) => (change.type === "characterData" ? [change.target] : [...change.addedNodes]));
+    const shown = touched.map((node) => (node instanceof Element ? (node.closest(toasts) ?? node.querySelector(toasts)) : node.parentElement?.closest(toasts)));
+    for (const toast of new Set(shown)) {
+      if (toast && tidy(toast.textContent)) {
+        report({ kind: "dom:toast", label: tidy(toast.textContent) });
+      }
+    }
+  }).observe(document, { childList: true, characterData: true, subtree: true });
+
+  if (document.readyState === "loading") {
+    document.addEventListener("DOMContentLoaded", () => notePage());
+  } else {
+    notePage();
+  }
+})();

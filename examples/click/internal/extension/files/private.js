@@ -1,0 +1,73 @@
+// What counts as private, by a field's name or by a value's look. The server has the same names.
+
+export const Level = { public: 0, person: 1, personal: 2, secret: 3 };
+
+const secretName =
+  /password|passwd|secret|api_?key|token|csrf|xsrf|cookie|authorization|credential|(^|_)(pass|pwd|pin|otp|totp|jwt|bearer|auth|session|sessionid|sid|signature|sig|cvv|cvc|private_key|access_key)(_id|_key|_code)?$/;
+const cursorName = /(page|next|continuation|cursor)_?token/;
+const personalName = /e_?mail|phone|(^|_)(mobile|ssn|iban|address|street|postcode|zip|birth|birthday|dob|passport|salary|card_number|account_number)(_|$)/;
+const personName = /(^|_)(name|firstname|lastname|surname|username|login|employee|customer|user|owner|author|assignee|manager|contact|approver|requester|reporter|member|person|by)s?$/;
+const forgeryName = /csrf|xsrf|authenticity_token|verification_?token|^token$/;
+
+/** @param {string} name */
+function snake(name) {
+  return name.replace(/([a-z0-9])([A-Z])/g, "$1_$2").toLowerCase().replace(/[^a-z0-9]+/g, "_").replace(/^_|_$/g, "");
+}
+
+/** @param {string} field */
+export function levelOf(field) {
+  const name = snake(field);
+  if (secretName.test(name) && !cursorName.test(name)) {
+    return Level.secret;
+  }
+  if (personalName.test(name)) {
+    return Level.personal;
+  }
+  return personName.test(name) && !/^operation_name$|(sort|order)_by$/.test(name) ? Level.person : Level.public;
+}
+
+/** @param {string} name */
+export function isForgeryName(name) {
+  return forgeryName.test(snake(name));
+}
+
+/**
+ * A short cookie is a preference, such as "dark", and masking it everywhere would mask ordinary words.
+ * @param {string} value
+ */
+export function isCredentialCookie(value) {
+  return value.length >= 16 || (value.length >= 8 && /\d/.test(value));
+}
+
+/** @param {string} text */
+export function decode(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+export const secretPatterns = [
+  /\beyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*/g,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*/g,
+  /\b(?:[sr]k[-_](?:live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{12,}/g,
+  /(?<=\bBearer )[\w.~+/=-]{12,}/g,
+  /(?<=:\/\/[^\s/:@]{1,64}:)[^\s/@]{1,256}(?=@)/g,
+  /(?<=(?:password|passwd|secret|api_?key|signature|(?<!(?:page|next)_?)token)=)[^\s&"']+/gi,
+];
+
+export const personalPatterns = [
+  /[\p{L}\p{N}._%+-]{1,64}(?:@|%40)[\p{L}\p{N}-]{1,63}(?:\.[\p{L}\p{N}-]{1,63})+/gu,
+  /\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b/g,
+  /(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])/g,
+  /(?<![\w:])\+\d[\d ().-]{7,18}\d|(?<![\w-])\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}(?![\w-])/g,
+];
+
+export const cardPattern = /(?<![\w-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])/g;
+
+/** @param {string} number */
+export function passesLuhn(number) {
+  const digits = [...number.replace(/\D/g, "")].reverse().map(Number);
+  return digits.reduce((sum, digit, i) => sum + (i % 2 ? ((digit * 2) % 10) + Math.floor(digit / 5) : digit), 0) % 10 === 0;
+}

@@ -1,0 +1,253 @@
+package infer
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+)
+
+// In milliseconds: the silence that ends an episode, and how long a toast or a
+// request that waited for its anti-forgery token may follow.
+const (
+	episodeGap  = 30_000
+	followsTime = 5_000
+)
+
+var (
+	operationHead = regexp.MustCompile(`\b(?:query|mutation)\s+(\w+)`)
+	firstField    = regexp.MustCompile(`\{\s*(\w+)`)
+	// selectorKeys choose the operation where one URL serves many.
+	selectorKeys = []string{"_method", "action", "cmd", "command", "method", "op", "operation"}
+	methods      = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+)
+
+// A call is a request to an API, in its context.
+type call struct {
+	*trace.Event
+	session *session
+	episode int
+	before  *call // in the same recording
+	cause   *trace.Event
+	toast   string
+	heading string
+
+	site     string
+	method   string
+	segments []string
+	query    map[string]any
+	body     any
+	leaves   map[string]any // the query's and the body's values, by place
+	reply    map[string]any
+
+	template  string
+	params    []param
+	graphQL   bool
+	operation string            // the GraphQL operation, or the selector's value
+	pinned    map[string]string // the values, by place, that are part of which endpoint this is
+	filter    string
+	endpoint  string
+	draft     *endpoint
+}
+
+// A session is what one recording shows besides calls.
+type session struct{ pages []*trace.Event }
+
+// A tab is the state of one while its events are read.
+type tab struct {
+	episode  int
+	time     int64
+	page     *trace.Event
+	last     *call
+	lastSent *call // the last that was not a GET
+}
+
+func (c *call) succeeded() bool {
+	if c.Status == http.StatusNotModified {
+		return c.Reply != nil
+	}
+	return c.Status/100 == 2
+}
+
+func (c *call) label() string {
+	if c.cause == nil {
+		return ""
+	}
+	return c.cause.Label
+}
+
+// place names where in a request a value stands.
+func place(parts ...string) string { return strings.Join(parts, "\x00") }
+
+func keyOf(place string) string { return place[strings.LastIndexByte(place, 0)+1:] }
+
+// callsIn cuts each tab's events into episodes, and gives each call its click, heading and toast.
+func callsIn(recordings []trace.Recording) (calls []*call) {
+	episodes := 0
+	for _, recording := range recordings {
+		events := slices.Clone(recording.Events)
+		slices.SortStableFunc(events, func(a, b trace.Event) int { return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.ID, b.ID)) })
+		byID := map[int]*trace.Event{}
+		for i := range events {
+			byID[events[i].ID] = &events[i]
+		}
+		delete(byID, 0)
+		s, tabs := &session{}, map[string]*tab{}
+		var before *call
+		for i := range events {
+			event := &events[i]
+			t := cmp.Or(tabs[event.Tab], &tab{})
+			tabs[event.Tab] = t
+			if t.episode == 0 || event.Time-t.time > episodeGap || event.Kind == trace.Page && t.page != nil && t.page.URL != event.URL {
+				episodes++
+				t.episode = episodes
+			}
+			t.time = event.Time
+			switch event.Kind {
+			case trace.Page:
+				t.page, s.pages = event, append(s.pages, event)
+				if t.last != nil && t.last.heading == "" && event.Time-t.last.Time <= followsTime {
+					t.last.heading = event.Heading // A page's first call can beat its heading.
+				}
+			case trace.Toast:
+				if sent := t.lastSent; sent != nil && sent.toast == "" && event.Time-sent.Time <= followsTime {
+					sent.toast = event.Label
+				}
+			case trace.Request:
+				if c := newCall(event); c != nil {
+					c.session, c.before, c.cause = s, before, byID[event.Cause]
+					t.add(c)
+					calls, before = append(calls, c), c
+				}
+			}
+		}
+	}
+	return calls
+}
+
+func (t *tab) add(c *call) {
+	c.episode = t.episode
+	if t.page != nil {
+		c.heading = t.page.Heading
+	}
+	if last := t.last; c.cause == nil && last != nil && c.Time-last.Time <= followsTime && trace.IsForgeryName(last.segments[len(last.segments)-1]) {
+		c.cause = last.cause
+	}
+	t.last = c
+	if c.Method != http.MethodGet {
+		t.lastSent = c
+	}
+}
+
+func newCall(event *trace.Event) *call {
+	u, err := url.Parse(event.URL)
+	isJSON := event.Reply != nil || strings.Contains(event.ReplyType, "json")
+	if err != nil || !slices.Contains(methods, event.Method) || event.Method == http.MethodGet && !isJSON {
+		return nil
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	c := &call{
+		Event: event, site: u.Scheme + "://" + host, method: event.Method, body: event.Body, reply: action.Shape(event.Reply),
+		segments: strings.Split(cmp.Or(u.EscapedPath(), "/"), "/")[1:], query: map[string]any{}, leaves: map[string]any{}, pinned: map[string]string{},
+	}
+	for name, values := range u.Query() {
+		c.query[name] = values[0]
+		if len(values) > 1 || strings.HasSuffix(name, "[]") {
+			items := []any{}
+			for _, value := range values {
+				items = append(items, value)
+			}
+			c.query[name] = items
+		}
+	}
+	c.readGraphQL()
+	walk(c.query, []string{"query"}, func(path []string, value any) { c.leaves[place(path...)] = value })
+	walk(c.body, []string{"body"}, func(path []string, value any) { c.leaves[place(path...)] = value })
+	return c
+}
+
+func (c *call) readGraphQL() {
+	fields, _ := c.body.(map[string]any)
+	if c.Method == http.MethodGet {
+		fields = maps.Clone(c.query)
+		for _, name := range []string{"variables", "extensions"} {
+			var decoded any
+			if text, _ := fields[name].(string); trace.DecodeJSON([]byte(text), &decoded) == nil {
+				fields[name] = decoded
+			}
+		}
+	}
+	document, _ := fields["query"].(string)
+	if !trace.IsGraphQL(document) && action.Select("$.extensions.persistedQuery", fields) == nil {
+		return
+	}
+	c.graphQL = true
+	c.operation, _ = fields["operationName"].(string)
+	for _, pattern := range []*regexp.Regexp{operationHead, firstField} {
+		if match := pattern.FindStringSubmatch(document); match != nil && c.operation == "" {
+			c.operation = match[1]
+		}
+	}
+	if c.Method == http.MethodGet {
+		c.method, c.body, c.query = http.MethodPost, fields, nil
+	}
+	if action.Select("$.errors[0]", c.reply) != nil {
+		c.Status = http.StatusUnprocessableEntity // GraphQL fails with a 200.
+	}
+}
+
+// walk visits what is neither an object nor null, in a fixed order. It does not enter arrays.
+func walk(value any, path []string, visit func(path []string, value any)) {
+	members, isObject := value.(map[string]any)
+	if !isObject && value != nil {
+		visit(slices.Clone(path), value)
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		walk(members[name], append(path, name), visit)
+	}
+}
+
+// namedFilters returns the filters that a page or a button names, as "Pending timecards" does status=pending.
+func namedFilters(calls []*call) map[string]bool {
+	named := map[string]bool{}
+	for _, c := range calls {
+		cues := strings.Split(trace.Snake(c.label()+" "+c.heading), "_")
+		for name, value := range c.query {
+			if word, _ := value.(string); c.method == http.MethodGet && isChoiceKey(name) && word != "" && slices.Contains(cues, strings.ToLower(word)) {
+				named[place(c.site, c.template, name, word)] = true
+			}
+		}
+	}
+	return named
+}
+
+// identify works out which endpoint the call belongs to.
+func (c *call) identify(namedFilters map[string]bool) {
+	c.endpoint = c.method + " " + c.template
+	if c.graphQL {
+		c.endpoint += " " + c.operation
+		return
+	}
+	for _, at := range slices.Sorted(maps.Keys(c.leaves)) {
+		key := keyOf(at)
+		word, _ := c.leaves[at].(string)
+		switch {
+		case strings.Count(at, "\x00") != 1 || !selectorWord.MatchString(word):
+			continue
+		case slices.Contains(selectorKeys, key) && (key != "method" || c.leaves[place("body", "jsonrpc")] != nil || isVerb(firstWord(word))):
+			c.operation = word
+		case c.method == http.MethodGet && namedFilters[place(c.site, c.template, key, word)]:
+			c.filter = word
+		default:
+			continue
+		}
+		c.pinned[at] = word
+		c.endpoint += " " + key + "=" + word
+	}
+}

@@ -1,0 +1,182 @@
+package infer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+const maxName = 60 // leaves room for a number
+
+var (
+	// vagueVerbs are on buttons that do not say what they do.
+	vagueVerbs  = []string{"save", "submit", "confirm", "apply", "go", "new", "edit"}
+	findVerbs   = []string{"find", "search", "lookup"}
+	methodVerbs = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "update", http.MethodDelete: "delete"}
+	irregular   = map[string]string{"people": "person", "children": "child", "statuses": "status", "indices": "index", "movies": "movie", "caches": "cache"}
+	// plainVerbs are not in the guard's table, which knows verbs by their effect.
+	plainVerbs = []string{"resolve", "ship", "receive", "return", "restock", "unarchive", "unassign", "unlock", "verify", "review"}
+)
+
+func firstWord(text string) string {
+	word, _, _ := strings.Cut(trace.Snake(text), "_")
+	return word
+}
+
+func isVerb(word string) bool {
+	return !isPlural(word) && (middleware.Classify(word+"_it", nil) > middleware.Read ||
+		slices.Contains(plainVerbs, word) || slices.Contains(findVerbs, word) || slices.Contains([]string{"get", "list", "fetch"}, word))
+}
+
+func singular(word string) string {
+	hasSuffix := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(word, suffix) })
+	}
+	switch {
+	case irregular[word] != "":
+		return irregular[word]
+	case hasSuffix("ies"):
+		return word[:len(word)-3] + "y"
+	case hasSuffix("sses", "xes", "ches", "shes"):
+		return word[:len(word)-2]
+	case hasSuffix("ss", "us", "is"):
+		return word
+	}
+	return strings.TrimSuffix(word, "s")
+}
+
+func isPlural(word string) bool { return singular(word) != word }
+
+// related reports whether a state, such as "approved", comes from a verb, such as "approve".
+func related(verb, state string) bool {
+	stem := strings.TrimRight(verb, "ey")
+	return len(stem) >= 3 && strings.HasPrefix(strings.ToLower(state), stem)
+}
+
+// resources returns the words of the path that name something.
+func (c *call) resources() (words []string) {
+	for segment := range strings.SplitSeq(c.template, "/") {
+		segment = strings.TrimSuffix(formatSuffix.ReplaceAllString(segment, ""), ".php")
+		if word := trace.Snake(segment); namesResource(segment) && word != "" {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+// usual returns the most common text that calls give, and the least in order among equals.
+func usual(calls []*call, text func(*call) string) (best string) {
+	counts := map[string]int{}
+	for _, c := range calls {
+		if t := text(c); t != "" {
+			counts[t]++
+		}
+	}
+	for _, t := range slices.Sorted(maps.Keys(counts)) {
+		if counts[t] > counts[best] {
+			best = t
+		}
+	}
+	return best
+}
+
+func (e *endpoint) name() {
+	c, words := e.first, e.first.resources()
+	pressed := usual(e.calls, func(c *call) string { return firstWord(c.label()) })
+	last := "site"
+	if len(words) > 0 {
+		last = words[len(words)-1]
+	}
+	if len(words) > 1 && !isPlural(last) && isVerb(firstWord(last)) && (c.method != http.MethodGet || slices.Contains(findVerbs, last)) {
+		e.verb, last = last, words[len(words)-2]
+	}
+	e.noun = singular(last)
+	endsInParam := strings.Contains(c.template[strings.LastIndexByte(strings.TrimSuffix(c.template, "/"), '/')+1:], "{")
+	isList := slices.ContainsFunc(e.calls, func(c *call) bool { return listPath(c.reply) != nil })
+	switch operation := trace.Snake(c.operation); {
+	case c.graphQL:
+		e.verb, e.noun, _ = strings.Cut(operation, "_")
+		if document, _ := c.leaves[place("body", "query")].(string); !isVerb(e.verb) && !strings.Contains(document, "mutation") {
+			e.verb, e.noun = map[bool]string{true: "list", false: "get"}[isList], operation
+		}
+	case strings.Contains(operation, "_"):
+		e.verb, e.noun, _ = strings.Cut(operation, "_")
+	case operation != "":
+		e.verb = cmp.Or(methodVerbs[strings.ToUpper(operation)], operation)
+	case strings.Contains(e.verb, "_"):
+		verb, rest, _ := strings.Cut(e.verb, "_")
+		e.verb, e.noun = verb, e.noun+"_"+rest
+	case e.verb != "":
+		if slices.Contains(findVerbs, e.verb) {
+			e.noun = last
+		}
+	case strings.Contains(last, "_") && !endsInParam && isVerb(firstWord(last)) && (len(words) == 1 || c.method == http.MethodGet):
+		e.verb, e.noun, _ = strings.Cut(last, "_")
+	case c.method != http.MethodGet && isVerb(pressed) && !slices.Contains(vagueVerbs, pressed):
+		e.verb = pressed
+	case c.method != http.MethodGet:
+		e.verb = methodVerbs[c.method]
+		if endsInParam && c.method == http.MethodPost {
+			e.verb = "update"
+		}
+	case endsInParam || !isList && !isPlural(last):
+		e.verb = "get"
+	case !isList:
+		e.verb, e.noun = "get", last
+	case pressed == "find" && c.filter == "":
+		e.verb = pressed
+	default:
+		e.verb, e.noun = "list", strings.TrimPrefix(trace.Snake(c.filter)+"_"+last, "_")
+	}
+	e.setName(e.noun)
+}
+
+func (e *endpoint) setName(noun string) {
+	name := trace.Snake(cmp.Or(e.verb, "call") + "_" + noun)
+	e.Action.Name = strings.TrimRight(name[:min(len(name), maxName)], "_")
+}
+
+// makeNamesUnique tells namesakes apart by their parents in the path, and failing that by number.
+func makeNamesUnique(endpoints []*endpoint) {
+	counts, taken := map[string]int{}, map[string]bool{}
+	for _, e := range endpoints {
+		counts[e.Action.Name]++
+	}
+	for _, e := range endpoints {
+		if words := e.first.resources(); counts[e.Action.Name] > 1 && len(words) > 1 && singular(words[0]) != singular(e.noun) {
+			e.setName(singular(words[0]) + "_" + e.noun)
+		}
+		e.Action.Name = unique(e.Action.Name, func(name string) bool { return taken[name] || name == "get_approval" })
+		taken[e.Action.Name] = true
+	}
+}
+
+func (e *endpoint) describe() {
+	a := &e.Action
+	sentence := strings.ReplaceAll(a.Name, "_", " ")
+	if len(e.first.params) > 0 {
+		sentence += " by " + e.first.params[len(e.first.params)-1].name
+	}
+	a.Description = strings.ToUpper(sentence[:1]) + sentence[1:] + "."
+	// Cues that differ from call to call are data, such as a record's title.
+	cue := func(text func(*call) string) string {
+		found := usual(e.calls, text)
+		if trace.HasToken(found) || len(found) > 60 || strings.ContainsAny(found, "0123456789") {
+			return ""
+		}
+		return found
+	}
+	label, heading := cue((*call).label), cue(func(c *call) string { return c.heading })
+	switch {
+	case label != "" && heading != "" && (a.Mutates() || a.Find != nil):
+		a.Description += fmt.Sprintf(" It is what the button %q does on the page %q.", label, heading)
+	case heading != "":
+		a.Description += fmt.Sprintf(" The page %q uses it.", heading)
+	}
+}

@@ -1,0 +1,153 @@
+package infer
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+)
+
+var (
+	digits       = regexp.MustCompile(`^[0-9]+$`)
+	uuid         = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	date         = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+	week         = regexp.MustCompile(`^\d{4}-W\d\d$`)
+	prefixedID   = regexp.MustCompile(`^[A-Z]{1,8}-[0-9]+$|^[A-Za-z]{1,8}[-_]([0-9]{2,}|[A-Za-z]*[0-9]+[A-Za-z]+[0-9A-Za-z]{2,})$`)
+	randomID     = regexp.MustCompile(`^[0-9A-Za-z_-]{8,}$`)
+	twoNumbers   = regexp.MustCompile(`[0-9][^0-9]+[0-9]|[0-9]{4}`)
+	apiVersion   = regexp.MustCompile(`^v[0-9]+([a-z]+[0-9]*|(\.[0-9]+)*)$|^[0-9]+\.[0-9]+$`)
+	formatSuffix = regexp.MustCompile(`\.(json|xml)$`)
+	idKey        = regexp.MustCompile(`(^|_)(id|ids|uuid|guid|slug|key|code|handle|sku|ref|number)$`)
+	selectorWord = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,39}$`)
+	// mountPoints are the segments that say nothing of a resource.
+	mountPoints = []string{"", "api", "rest", "rpc", "ajax", "app", "services", "internal", "public"}
+)
+
+// A param is one variable segment of a path.
+type param struct{ name, value string }
+
+func looksLikeID(text string) bool {
+	if apiVersion.MatchString(text) {
+		return false
+	}
+	return digits.MatchString(text) || uuid.MatchString(text) || prefixedID.MatchString(text) || trace.HasToken(text) ||
+		randomID.MatchString(text) && twoNumbers.MatchString(text)
+}
+
+func isIDKey(key string) bool { return idKey.MatchString(trace.Snake(key)) }
+
+func namesResource(segment string) bool {
+	return !slices.Contains(mountPoints, segment) && !apiVersion.MatchString(segment) && !digits.MatchString(segment) && !strings.HasPrefix(segment, "{")
+}
+
+// templatePaths gives each call its path with named parameters. A segment is a
+// parameter if it looks like an id, if a reply gave it as one, or if its siblings answer alike.
+func templatePaths(calls []*call) {
+	given := map[string]string{} // site and value → the key that a reply gave it under
+	for _, c := range calls {
+		everyMember(c.reply, func(key string, value any) {
+			if text, ok := action.Text(value); ok && isIDKey(key) && given[place(c.site, text)] == "" {
+				given[place(c.site, text)] = trace.Snake(key)
+			}
+		})
+	}
+	siblings := alikeSiblings(calls)
+	slots := map[string]string{} // site and template so far → the parameter that follows
+	for _, c := range calls {
+		var previous string
+		for i, segment := range c.segments {
+			suffix := formatSuffix.FindString(segment)
+			value, _ := url.PathUnescape(strings.TrimSuffix(segment, suffix))
+			key := given[place(c.site, value)]
+			isGiven := key != "" && namesResource(previous) && (isPlural(previous) || !isPlural(value) && !isVerb(value))
+			isVersion := slices.Contains(mountPoints, previous) && len(value) == 1
+			if !isVersion && looksLikeID(value) || isGiven || siblings[place(c.site, strings.Join(c.segments[:i+1], "/"))] {
+				slot := place(c.site, c.template)
+				if slots[slot] == "" {
+					slots[slot] = c.paramName(previous, value, key)
+				}
+				c.params = append(c.params, param{slots[slot], value})
+				segment = "{" + slots[slot] + "}" + suffix
+			}
+			c.template += "/" + segment
+			previous = segment
+		}
+	}
+}
+
+func (c *call) paramName(previous, value, key string) string {
+	owner := "item"
+	if namesResource(previous) {
+		owner = singular(trace.Snake(previous))
+	}
+	name := owner + "_id"
+	switch {
+	case date.MatchString(value):
+		name = "date"
+	case week.MatchString(value):
+		name = "week"
+	case strings.HasPrefix(key, owner+"_"):
+		name = key
+	case key != "" && !strings.Contains(key, "_") && !digits.MatchString(value):
+		name = owner + "_" + key
+	}
+	return unique(name, func(name string) bool {
+		return slices.ContainsFunc(c.params, func(p param) bool { return p.name == name })
+	})
+}
+
+// alikeSiblings returns the paths, such as /projects/apollo and /projects/gemini,
+// that end under one collection and answer with objects of the same fields.
+func alikeSiblings(calls []*call) map[string]bool {
+	families := map[string]map[string]bool{}
+	for _, c := range calls {
+		n := len(c.segments)
+		if c.segments[n-1] == "" {
+			n--
+		}
+		if c.Method != http.MethodGet || !c.succeeded() || n < 2 || !isPlural(c.segments[n-2]) || !namesResource(c.segments[n-2]) || isPlural(c.segments[n-1]) || len(c.reply) < 2 || listPath(c.reply) != nil {
+			continue
+		}
+		family := place(c.site, strings.Join(c.segments[:n-1], "/"), strings.Join(slices.Sorted(maps.Keys(c.reply)), ","))
+		if families[family] == nil {
+			families[family] = map[string]bool{}
+		}
+		families[family][place(c.site, strings.Join(c.segments[:n], "/"))] = true
+	}
+	siblings := map[string]bool{}
+	for _, family := range families {
+		if len(family) > 1 {
+			maps.Copy(siblings, family)
+		}
+	}
+	return siblings
+}
+
+// everyMember visits the members of every object in value, in a fixed order.
+func everyMember(value any, visit func(key string, value any)) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			everyMember(item, visit)
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			visit(key, value[key])
+			everyMember(value[key], visit)
+		}
+	}
+}
+
+func unique(name string, taken func(string) bool) string {
+	candidate := name
+	for n := 2; taken(candidate); n++ {
+		candidate = name + "_" + strconv.Itoa(n)
+	}
+	return candidate
+}

@@ -1,0 +1,156 @@
+package infer
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+)
+
+const maxChoices = 12
+
+var (
+	choiceKey  = regexp.MustCompile(`(^|_)(status|state|stage|type|kind|priority|severity|level|role|visibility|filter|view|tab)$`)
+	choiceWord = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,31}$`)
+	countKey   = regexp.MustCompile(`(^|_)(count|page|offset|limit|year|quantity|qty)$`)
+	dateTime   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$`)
+	email      = regexp.MustCompile(`^[^@ ]+@[^@ ]+\.[^@ ]+$`)
+	numeric    = regexp.MustCompile(`^-?[0-9.]+$`)
+	whole      = regexp.MustCompile(`^-?[0-9]+$`)
+)
+
+func isChoiceKey(key string) bool { return choiceKey.MatchString(trace.Snake(key)) }
+
+// A vocabulary is every value that a site was seen to use under a key such as "status".
+// One endpoint seldom shows them all.
+type vocabulary map[string][]string
+
+func vocabularyOf(calls []*call) vocabulary {
+	words := vocabulary{}
+	for _, c := range calls {
+		if !c.succeeded() {
+			continue
+		}
+		everyMember([]any{c.reply, c.body, c.query}, func(key string, value any) {
+			if text, _ := value.(string); text != "" && isChoiceKey(key) {
+				at := place(c.site, trace.Snake(key))
+				words[at] = append(words[at], text)
+			}
+		})
+	}
+	return words
+}
+
+// choicesOf returns the distinct texts if they are a few plain words.
+func choicesOf(texts []string) (choices []any) {
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(texts))) {
+		choices = append(choices, text)
+	}
+	if len(choices) < 2 || len(choices) > maxChoices || !allMatch(choices, choiceWord) {
+		return nil
+	}
+	return choices
+}
+
+type schemaMaker struct {
+	words vocabulary
+	site  string
+	input bool
+}
+
+// of returns the schema that all the values of a key fit, or nil if they have no one type.
+func (m schemaMaker) of(key string, values []any) *jsonschema.Schema {
+	switch {
+	case all[bool](values) != nil:
+		return &jsonschema.Schema{Type: "boolean"}
+	case all[json.Number](values) != nil:
+		// Hours that happened to be whole are still not integers.
+		if allMatch(values, whole) && (isIDKey(key) || countKey.MatchString(trace.Snake(key))) {
+			return &jsonschema.Schema{Type: "integer"}
+		}
+		return &jsonschema.Schema{Type: "number"}
+	case all[string](values) != nil:
+		return m.text(key, values)
+	case all[[]any](values) != nil:
+		return &jsonschema.Schema{Type: "array", Items: m.of(singular(key), slices.Concat(all[[]any](values)...))}
+	case all[map[string]any](values) != nil:
+		return m.object(all[map[string]any](values))
+	}
+	return nil
+}
+
+func (m schemaMaker) text(key string, values []any) *jsonschema.Schema {
+	schema := &jsonschema.Schema{Type: "string"}
+	var shapes []any
+	for _, text := range all[string](values) {
+		shapes = append(shapes, trace.ReplaceTokens(text, "$1"))
+	}
+	switch seen := m.words[place(m.site, trace.Snake(key))]; {
+	case !slices.Equal(shapes, values):
+		if allMatch(shapes, numeric) {
+			return nil // It may have been a number before it was masked.
+		}
+		if allMatch(shapes, email) {
+			schema.Format = "email"
+		}
+	case allMatch(values, dateTime):
+		schema.Format = "date-time"
+	case allMatch(values, date):
+		schema.Format = "date"
+	case allMatch(values, uuid):
+		schema.Format = "uuid"
+	case allMatch(values, week):
+		schema.Pattern = `^[0-9]{4}-W[0-9]{2}$`
+	case len(seen) >= 2*len(choicesOf(seen)) && allMatch(values, choiceWord):
+		schema.Enum = choicesOf(seen)
+	}
+	return schema
+}
+
+func (m schemaMaker) object(objects []map[string]any) *jsonschema.Schema {
+	schema := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}}
+	for _, key := range keysOf(objects) {
+		var values []any
+		for _, object := range objects {
+			if object[key] != nil {
+				values = append(values, object[key])
+			}
+		}
+		// A key that is an id belongs to a map, not to the contract. The extension withholds secrets from replies.
+		property := m.of(key, values)
+		if property == nil || looksLikeID(key) || trace.IsSecretName(key) {
+			continue
+		}
+		schema.Properties[key] = property
+		// One sample cannot show what is optional.
+		if len(values) == len(objects) && (len(objects) > 1 || m.input || isIDKey(key) || isChoiceKey(key)) {
+			schema.Required = append(schema.Required, key)
+		}
+	}
+	return schema
+}
+
+func (e *endpoint) inferOutput() {
+	a := &e.Action
+	var replies []map[string]any
+	for _, c := range e.calls {
+		switch items, _ := action.Select(e.itemsPath(), c.reply).([]any); {
+		case c.ReplyLost:
+		case a.Find != nil:
+			replies = append(replies, all[map[string]any](items)...)
+		case a.Pagination != nil:
+			replies = append(replies, map[string]any{"items": items, "complete": true})
+		default:
+			replies = append(replies, c.reply)
+		}
+	}
+	if len(replies) == 0 {
+		e.note("No reply was recorded whole, so replies are not checked.")
+		return
+	}
+	a.OutputSchema = schemaMaker{words: e.words, site: e.first.site}.object(replies)
+}

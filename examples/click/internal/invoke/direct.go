@@ -1,0 +1,162 @@
+package invoke
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+	"github.com/mcpsafe/mcpsafe/redact"
+)
+
+// The limits of one request, by either strategy.
+const (
+	Timeout  = 30 * time.Second
+	MaxReply = 1 << 20
+)
+
+var secrets, _ = redact.New(redact.Config{KeepPersonal: true}) // This Config is valid.
+
+// Direct is the transport that calls one site itself.
+type Direct struct {
+	Label string
+	Site  string
+	Token string
+	// Jar holds the session of the demo's stand-in for a browser.
+	Jar http.CookieJar
+}
+
+// Name implements [Transport].
+func (d Direct) Name() string { return d.Label }
+
+// Send implements [Transport].
+func (d Direct) Send(ctx context.Context, call Call) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	if !strings.HasPrefix(call.Request.URL, d.Site+"/") {
+		return Reply{}, Fail(Validation, "These credentials are for %s alone.", d.Site)
+	}
+	call.Request.Headers = maps.Clone(call.Request.Headers)
+	withheld := []string{d.Token}
+	for _, step := range call.PreFlight {
+		token, refusal, err := d.prepare(ctx, step, call.TokenHeader)
+		if token == "" {
+			return refusal, err
+		}
+		withheld = append(withheld, token)
+		if part, name, _ := strings.Cut(step.MapTo, "."); part == "headers" {
+			call.Request.Headers[name] = token
+		} else {
+			fields, _ := call.Request.Body.(map[string]any)
+			call.Request.Body = with(fields, name, token)
+		}
+	}
+	reply, text, err := d.fetch(ctx, call)
+	switch {
+	case err != nil:
+		return reply, err
+	case call.Anonymous:
+		reply.Body = string(text)
+	case json.Valid(text):
+		return reply, trace.DecodeJSON(secrets.WithValues(withheld...).JSON(text), &reply.Body)
+	}
+	return reply, nil
+}
+
+// prepare returns a pre-flight's token, or else the site's refusal or an error.
+func (d Direct) prepare(ctx context.Context, step action.PreFlight, tokenHeader string) (token string, refusal Reply, _ error) {
+	if step.Type != action.FromCookie {
+		reply, text, err := d.fetch(ctx, Call{Request: action.Request{Method: http.MethodGet, URL: d.Site + step.Endpoint}, TokenHeader: tokenHeader})
+		switch {
+		case err != nil:
+			return "", Reply{}, Fail(err.Kind, "%s", err.Message)
+		case reply.Status/100 == 3 || reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden:
+			return "", Reply{Status: http.StatusUnauthorized}, nil
+		case reply.Status/100 != 2:
+		case step.Type == action.FromMetaTag:
+			token = trace.ForgeryTags(string(text))[step.Name]
+		default:
+			token = tokenIn(text, step.Name)
+		}
+	}
+	if token == "" {
+		return "", Reply{}, Fail(SchemaDrift, "The pre-flight %s found no token. Record the action again, and re-learn it on the review page.", step.Type)
+	}
+	return token, Reply{}, nil
+}
+
+// tokenIn returns the named field, or with no name the first that is named like a token, or a bare token.
+func tokenIn(text []byte, name string) string {
+	var value any
+	if json.Unmarshal(text, &value) != nil {
+		if bare := strings.TrimSpace(string(text)); !strings.ContainsAny(bare, "< \n") {
+			return bare
+		}
+	}
+	fields, _ := value.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if name == "" && trace.IsForgeryName(key) {
+			name = key
+		}
+	}
+	for key := range strings.SplitSeq(name, ".") {
+		fields, _ = value.(map[string]any)
+		value = fields[key]
+	}
+	token, _ := value.(string)
+	return token
+}
+
+func (d Direct) fetch(ctx context.Context, call Call) (Reply, []byte, *Error) {
+	request, err := http.NewRequestWithContext(ctx, call.Request.Method, call.Request.URL, bytes.NewReader(encode(call.Request)))
+	if err != nil {
+		return Reply{}, nil, Fail(Validation, "The request is not well-formed.")
+	}
+	for name, value := range call.Request.Headers {
+		request.Header.Set(name, value)
+	}
+	client := http.Client{Transport: oneShot, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	if !call.Anonymous {
+		client.Jar = d.Jar
+		if d.Token != "" {
+			request.Header.Set(cmp.Or(call.TokenHeader, "Authorization"), map[bool]string{true: "Bearer "}[call.TokenHeader == ""]+d.Token)
+		}
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return Reply{}, nil, Fail(Unavailable, "%s could not be reached, or did not answer within %v.", d.Site, Timeout).Unsure()
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, MaxReply+1))
+	if err != nil || len(text) > MaxReply {
+		return Reply{}, nil, Fail(Unavailable, "The site's reply was cut short, or is over %d MiB.", MaxReply>>20).Unsure()
+	}
+	return Reply{Status: response.StatusCode, Headers: map[string]string{"content-type": response.Header.Get("Content-Type")}}, text, nil
+}
+
+// oneShot reuses no connection, since net/http repeats some requests when a reused one breaks.
+var oneShot = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+
+func encode(request action.Request) []byte {
+	if request.Body == nil {
+		return nil
+	}
+	if fields, ok := request.Body.(map[string]any); ok && strings.HasPrefix(request.Headers["Content-Type"], trace.FormType) {
+		form := url.Values{}
+		for name, value := range fields {
+			form[name] = action.Texts(value)
+		}
+		return []byte(form.Encode())
+	}
+	encoded, _ := json.Marshal(request.Body) // It was decoded from JSON.
+	return encoded
+}

@@ -1,0 +1,219 @@
+// Package invoke runs an action against a site: reading before it writes,
+// gathering pages, and telling the ways in which a call fails apart.
+package invoke
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+)
+
+// A Transport carries requests to a site with the user's credentials.
+type Transport interface {
+	// Name says what it is, for the provenance trail.
+	Name() string
+	// Send makes the request once. An *Error says whether it may have arrived.
+	Send(ctx context.Context, call Call) (Reply, error)
+}
+
+// A Call is a request, and what the transport does to it first.
+type Call struct {
+	Request   action.Request     `json:"request"`
+	PreFlight []action.PreFlight `json:"preFlight,omitempty"`
+	// Anonymous sends no credentials, and asks for the reply as text.
+	Anonymous bool `json:"anonymous,omitempty"`
+	// TokenHeader is the header that carries a direct token.
+	TokenHeader string `json:"-"`
+}
+
+// A Reply is the site's answer. Redirects are not followed.
+type Reply struct {
+	Status  int               `json:"status"`
+	Headers map[string]string `json:"headers,omitempty"`
+	// Body is decoded JSON, text for an anonymous call, or else nil.
+	Body any `json:"body,omitempty"`
+}
+
+// The outcomes of a call that did not fail.
+const (
+	Done        = "done"
+	DryRun      = "dry_run"
+	AlreadyDone = "already_done"
+)
+
+// A Result is what a call did.
+type Result struct {
+	Outcome string         `json:"outcome"`
+	Message string         `json:"message,omitempty"`
+	Data    map[string]any `json:"data,omitzero"`
+	// Request is what a dry run would have sent.
+	Request    *action.Request `json:"request,omitempty"`
+	Provenance Provenance      `json:"provenance"`
+}
+
+// Provenance says where a result came from. It holds templates, never arguments.
+type Provenance struct {
+	Action  string   `json:"action"`
+	Version int      `json:"version"`
+	Samples int      `json:"samples,omitempty"`
+	Call    string   `json:"call,omitempty"` // as in the audit trail
+	Via     string   `json:"via,omitempty"`
+	Steps   []string `json:"steps,omitempty"`
+}
+
+type run struct {
+	action.Action
+	transport Transport
+	arguments map[string]any
+	result    Result
+}
+
+// Run runs a with arguments that fit its input schema. A mutating action is
+// sent only if confirmed, and then once. The result has its provenance even after an error.
+func Run(ctx context.Context, a action.Action, arguments map[string]any, confirmed bool, transport Transport) (Result, *Error) {
+	r := run{Action: a, transport: transport, arguments: arguments}
+	r.result.Provenance = Provenance{Action: a.Name, Version: a.Version, Via: transport.Name()}
+	if a.Learned != nil {
+		r.result.Provenance.Samples = a.Learned.Samples
+	}
+	var err *Error
+	if a.Mutates() {
+		err = r.write(ctx, confirmed)
+	} else {
+		err = r.read(ctx)
+	}
+	return r.result, err
+}
+
+func (r *run) read(ctx context.Context) (err *Error) {
+	var data map[string]any
+	if r.Pagination != nil || r.Find != nil {
+		data, err = r.list(ctx)
+	} else {
+		data, err = r.send(ctx, r.Request, r.arguments, false)
+	}
+	if err != nil {
+		return err
+	}
+	return r.finish(data)
+}
+
+func (r *run) write(ctx context.Context, confirmed bool) *Error {
+	request, err := r.Request.Fill(r.Site, r.arguments)
+	if err != nil {
+		return Fail(Validation, "%v.", err)
+	}
+	if r.Idempotency != nil {
+		if err := r.readBeforeWrite(ctx); err != nil || r.result.Outcome == AlreadyDone {
+			return err
+		}
+	}
+	if !confirmed {
+		r.result.Outcome, r.result.Request = DryRun, &request
+		r.result.Message = "Dry run: nothing was changed. To send this request, call again with confirm: true."
+		return nil
+	}
+	data, failure := r.send(ctx, r.Request, r.arguments, true)
+	if failure == nil {
+		if failure = r.finish(data); failure != nil {
+			failure.MayHaveRun = true
+		}
+	}
+	if failure != nil && failure.MayHaveRun {
+		failure.Message += " The change may have been made, and was not sent again: check before you repeat it."
+	}
+	return failure
+}
+
+func (r *run) readBeforeWrite(ctx context.Context) *Error {
+	once := r.Idempotency
+	current, err := r.send(ctx, once.Check, r.arguments, false)
+	if err != nil {
+		err.Message += " Nothing was changed."
+		return err
+	}
+	state := action.Select(once.Path, current)
+	if state == nil {
+		return r.drift("the record has no " + once.Path)
+	}
+	if reflect.DeepEqual(state, once.DoneValue) {
+		done, _ := state.(string)
+		if done == "" {
+			done = "done"
+		}
+		r.result.Outcome, r.result.Message = AlreadyDone, fmt.Sprintf("It is already %s. Nothing was sent.", done)
+		return nil
+	}
+	for _, guard := range r.Guards {
+		if got := action.Select(guard.Path, current); !reflect.DeepEqual(got, guard.Equals) {
+			return Fail(Conflict, "%s needs %s to be %s, and it is %s. Nothing was changed.", r.Name, guard.Path, quote(guard.Equals), quote(got))
+		}
+	}
+	return nil
+}
+
+// send makes one request, and returns the reply if it is a success.
+func (r *run) send(ctx context.Context, template action.Template, arguments map[string]any, writes bool) (map[string]any, *Error) {
+	request, err := template.Fill(r.Site, arguments)
+	if err != nil {
+		return nil, Fail(Validation, "%v.", err)
+	}
+	call, step := Call{Request: request, TokenHeader: r.Auth.Header}, template.Method+" "+template.Path
+	if writes || !r.Mutates() {
+		call.PreFlight = r.PreFlight
+	}
+	for _, pre := range call.PreFlight {
+		r.note("%s %s%s to %s", pre.Type, pre.Endpoint, map[bool]string{true: pre.Name}[pre.Endpoint == ""], pre.MapTo)
+	}
+	reply, err := r.transport.Send(ctx, call)
+	var failure *Error
+	if err != nil {
+		r.note("%s: no reply", step)
+		if !errors.As(err, &failure) {
+			failure = &Error{Kind: Unavailable, Message: "The call was cut short.", MayHaveRun: true}
+		}
+	} else {
+		r.note("%s: %d", step, reply.Status)
+		failure = r.judge(reply, template.GraphQL)
+	}
+	if failure != nil {
+		failure.MayHaveRun = failure.MayHaveRun && writes
+		return nil, failure
+	}
+	return action.Shape(reply.Body), nil
+}
+
+func (r *run) note(format string, args ...any) {
+	r.result.Provenance.Steps = append(r.result.Provenance.Steps, fmt.Sprintf(format, args...))
+}
+
+func (r *run) finish(data map[string]any) *Error {
+	if r.OutputSchema != nil {
+		if err := action.Conforms(r.OutputSchema, data); err != nil {
+			return r.drift(clip(err.Error()))
+		}
+	}
+	for _, check := range r.PostChecks {
+		if got := action.Select(check.Path, data); !reflect.DeepEqual(got, check.Equals) {
+			return Fail(Conflict, "The site accepted the request, but %s is %s where %s was expected.", check.Path, quote(got), quote(check.Equals))
+		}
+		r.note("checked %s", check.Path)
+	}
+	r.result.Outcome, r.result.Data = Done, data
+	return nil
+}
+
+func (r *run) drift(problem string) *Error {
+	return Fail(SchemaDrift, "The site's reply no longer fits what %s learned (%s). Record it again, and re-learn the action on the review page.", r.Name, problem)
+}
+
+func with(arguments map[string]any, name string, value any) map[string]any {
+	changed := map[string]any{}
+	maps.Copy(changed, arguments)
+	changed[name] = value
+	return changed
+}

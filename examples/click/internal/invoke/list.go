@@ -1,0 +1,101 @@
+package invoke
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
+)
+
+const (
+	defaultPages = 20
+	maxItems     = 1000
+	maxListBytes = 2 << 20
+)
+
+// list gathers the pages of a list, and for a search picks its one match.
+func (r *run) list(ctx context.Context) (map[string]any, *Error) {
+	items, complete, err := r.gather(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !complete {
+		r.result.Message = "The list is longer than this. Narrow it with the tool's arguments."
+	}
+	if r.Find == nil {
+		return map[string]any{"items": items, "complete": complete}, nil
+	}
+	var matches []map[string]any
+	for _, item := range items {
+		if record, ok := item.(map[string]any); ok && r.matches(record) {
+			matches = append(matches, record)
+		}
+	}
+	switch {
+	case len(matches) > 1:
+		return nil, Fail(Conflict, "%d records match, not one: %s", len(matches), quote(matches))
+	case len(matches) == 0:
+		return nil, Fail(NotFound, "None of the %d records that were read matches. Check the arguments.", len(items))
+	}
+	return matches[0], nil
+}
+
+func (r *run) matches(record map[string]any) bool {
+	for field, input := range r.Find.Match {
+		got, ok := action.Text(record[field])
+		if want, _ := action.Text(r.arguments[input]); !ok || !strings.EqualFold(got, want) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *run) gather(ctx context.Context) (items []any, complete bool, _ *Error) {
+	pages := r.Pagination
+	if pages == nil {
+		pages = &action.Pagination{Items: r.Find.Items}
+	}
+	items = []any{}
+	arguments, size := r.arguments, 0
+	var previous []any
+	for n := range cmp.Or(pages.MaxPages, defaultPages) {
+		switch pages.Type {
+		case action.ByPage:
+			arguments = with(arguments, pages.Param, json.Number(strconv.Itoa(pages.Start+n)))
+		case action.ByOffset:
+			arguments = with(arguments, pages.Param, json.Number(strconv.Itoa(pages.Start+len(items))))
+		}
+		reply, err := r.send(ctx, r.Request, arguments, false)
+		if err != nil && err.Kind == NotFound && n > 0 && pages.Type == action.ByPage {
+			return items, true, nil // Some sites have no page after the last.
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		page, isArray := action.Select(pages.Items, reply).([]any)
+		if !isArray {
+			return nil, false, r.drift("it has no array at " + pages.Items)
+		}
+		if len(page) > 0 && reflect.DeepEqual(page, previous) {
+			return items, true, nil // Others repeat the last.
+		}
+		items, previous = append(items, page...), page
+		next := action.Select(pages.Next, reply)
+		if pages.Type == "" || pages.More != "" && isEmpty(action.Select(pages.More, reply)) ||
+			pages.Type == action.ByCursor && isEmpty(next) || pages.Type != action.ByCursor && len(page) == 0 {
+			return items, true, nil
+		}
+		encoded, _ := json.Marshal(page)
+		if size += len(encoded); len(items) >= maxItems || size >= maxListBytes {
+			break
+		}
+		arguments = with(arguments, pages.Param, next)
+	}
+	return items, false, nil
+}
+
+func isEmpty(value any) bool { return value == nil || value == false || value == "" }
