@@ -57,7 +57,7 @@ func (r *Runner) hold(ctx context.Context, call middleware.Call) (Record, error)
 		return Record{}, err
 	}
 	stored, err := r.store.add(ctx, record, r.cfg.MaxPending)
-	if err == nil && stored.at(time.Now()).Status == Expired {
+	if err == nil && stored.ID != record.ID && stored.at(time.Now()).Status == Expired {
 		// Its twin has expired, and has not been tidied away yet.
 		if err = r.overdue(ctx, stored); err == nil {
 			stored, err = r.store.add(ctx, record, r.cfg.MaxPending)
