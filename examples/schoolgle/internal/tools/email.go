@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,6 +27,9 @@ func (b *Box) recipient(ctx context.Context, c *call, in emailInput) (p parent, 
 	}
 	if mailer.OneLine(in.Subject) == "" {
 		return p, invalid("The subject is blank. Write one.")
+	}
+	if strings.ContainsRune(in.Body, 0) {
+		return p, errNUL
 	}
 	err = c.QueryRow(ctx, `
 		SELECT id, full_name, email, (SELECT name FROM organizations) FROM parent_contacts

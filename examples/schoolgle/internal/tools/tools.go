@@ -154,13 +154,15 @@ func invalid(format string, args ...any) error {
 	return middleware.Deny(middleware.CodeInvalidArguments, format, args...)
 }
 
+var errNUL = invalid("An argument has a NUL character, which cannot be stored. Remove it and call again.")
+
 // explain keeps the database's words, which can quote rows, from the client.
 func explain(err error, readOnly bool) error {
 	if _, worded := errors.AsType[*middleware.Denial](err); worded || err == nil {
 		return err
 	}
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "22021" {
-		return invalid("An argument has a NUL character, which cannot be stored. Remove it and call again.")
+		return errNUL
 	}
 	advice := "It may have taken effect: check before you repeat it."
 	if readOnly {

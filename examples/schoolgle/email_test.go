@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/pem"
+	"errors"
+	"io"
+	"mime"
+	"mime/quotedprintable"
+	"net"
+	"net/http/httptest"
+	"net/mail"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/emersion/go-sasl"
+	"github.com/emersion/go-smtp"
+
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/demo"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
+	"github.com/mcpsafe/mcpsafe/internal/wiretest"
+)
+
+type delivery struct {
+	user string
+	to   []string
+	data []byte
+}
+
+// A mailSession accepts the user "office", and any message that does not say "Bounce".
+type mailSession struct {
+	delivery
+	inbox chan<- delivery
+}
+
+func (*mailSession) AuthMechanisms() []string             { return []string{sasl.Plain} }
+func (*mailSession) Mail(string, *smtp.MailOptions) error { return nil }
+func (*mailSession) Reset()                               {}
+func (*mailSession) Logout() error                        { return nil }
+
+func (s *mailSession) Auth(string) (sasl.Server, error) {
+	return sasl.NewPlainServer(func(_, user, password string) error {
+		s.user = user + ":" + password
+		return nil
+	}), nil
+}
+
+func (s *mailSession) Rcpt(to string, _ *smtp.RcptOptions) error {
+	s.to = append(s.to, to)
+	return nil
+}
+
+func (s *mailSession) Data(data io.Reader) error {
+	if s.data = must(io.ReadAll(data)); bytes.Contains(s.data, []byte("Bounce")) {
+		return errors.New("refused")
+	}
+	s.inbox <- s.delivery
+	return nil
+}
+
+// listenForMail speaks in the clear, unless it is given a TLS configuration.
+func listenForMail(t *testing.T, secure *tls.Config) (address string, inbox chan delivery) {
+	inbox = make(chan delivery, 10)
+	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{inbox: inbox}, nil }))
+	server.AllowInsecureAuth = true
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	if secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
+	go server.Serve(listener) //nolint:errcheck // It ends when it is closed.
+	t.Cleanup(func() { server.Close() })
+	return listener.Addr().String(), inbox
+}
+
+func TestEmailGoesBySMTPAndALineBreakAddsNoHeader(t *testing.T) {
+	t.Parallel()
+	address, inbox := listenForMail(t, nil)
+	r := newRig(t)
+	r.opts.Mailer = must(mailer.SMTP("smtp://office:p%40ss@"+address, placeholderSender))
+	r.exec(`UPDATE parent_contacts SET full_name = full_name || E'\r\nCc: name@elsewhere.example'`)
+	c := r.start(nil).as(demo.Teacher)
+	r.approved(c, "email_parent", letter("Café\r\nBcc: subject@elsewhere.example\n\nMore"))
+
+	got := <-inbox
+	message := must(mail.ReadMessage(bytes.NewReader(got.data)))
+	if got.user != "office:p@ss" || !slices.Equal(got.to, []string{maire}) || message.Header.Get("Bcc")+message.Header.Get("Cc") != "" {
+		t.Errorf("from %s to %v:\n%s", got.user, got.to, got.data)
+	}
+	if subject := must(new(mime.WordDecoder).DecodeHeader(message.Header.Get("Subject"))); subject != "Café Bcc: subject@elsewhere.example More" {
+		t.Errorf("the subject is %q", subject)
+	}
+	if from := must(message.Header.AddressList("From")); !strings.HasPrefix(from[0].Name, "Oakfield Brontë") {
+		t.Errorf("from %v", from)
+	}
+	if body := string(must(io.ReadAll(quotedprintable.NewReader(message.Body)))); strings.TrimSpace(body) != "Siân has had a fine week.\r\n.\r\nThe school" {
+		t.Errorf("the body is %q", body)
+	}
+
+	bounced := c.hold("email_parent", letter("Bounce"))
+	r.approve(bounced)
+	if reply := c.wantStatus(bounced, "interrupted"); !strings.Contains(reply.Text(), "did not confirm") {
+		t.Error(reply)
+	}
+	r.wantRows("1", `SELECT count(*) FROM parent_messages WHERE sent_by = $1`, demo.Teacher.User)
+	c.refused("email_parent", letter("\r\n"), "invalid_arguments", "blank")
+	withNUL := letter("Hello")
+	withNUL["body"] = "a\x00b"
+	c.refused("email_parent", withNUL, "invalid_arguments", "NUL")
+}
+
+func TestEmailNeedsAMailServer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.opts.Mailer = nil
+	r.start(nil).as(demo.Admin).refused("email_parent", letter("Hello"), "blocked", "SMTP_URL")
+}
+
+func TestSMTPSNeverSpeaksInTheClear(t *testing.T) {
+	address, inbox := listenForMail(t, nil)
+	err := must(mailer.SMTP("smtps://office:pass@"+address, placeholderSender)).Send(t.Context(), mailer.Message{ToAddress: maire, Subject: "Hello"})
+	if err == nil || len(inbox) > 0 {
+		t.Errorf("%d delivered: %v", len(inbox), err)
+	}
+}
+
+func TestTheProgramSendsOverTLS(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs SSL_CERT_FILE")
+	}
+	r := started(t)
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	authority := filepath.Join(t.TempDir(), "authority.pem")
+	must(0, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw}), 0o600))
+	address, inbox := listenForMail(t, &tls.Config{Certificates: certified.TLS.Certificates})
+	key, _ := r.key(demo.Oakfield, "send:email")
+	id := r.connect(overHTTP, key).hold("email_parent", letter("Sealed"))
+	must(0, r.guard.Close()) // So that only the program can run it.
+
+	cmd, stderr := program(t, []string{
+		"DATABASE_URL=" + r.url, "SCHOOLGLE_TOKEN=" + key, "SSL_CERT_FILE=" + authority, "SMTP_URL=smtps://office:pass@" + address, "SMTP_FROM=" + placeholderSender,
+		"SUPABASE_URL=" + r.opts.Supabase.URL, "SUPABASE_JWT_SECRET=" + r.opts.Supabase.Secret,
+	}, "--console", "127.0.0.1:0")
+	stdin := must(cmd.StdinPipe())
+	c := client{wiretest.Attach(t, stdin, must(cmd.StdoutPipe()), wiretest.Modern, nil), t}
+	must(0, cmd.Start())
+	decideInConsole(printed(t, stderr, "The console is at"), r.token(demo.Approver), "approve", id)
+	c.wantStatus(id, "succeeded")
+	stdin.Close()
+	if got, err := <-inbox, cmd.Wait(); err != nil || got.user != "office:pass" {
+		t.Errorf("sent by %s: %v", got.user, err)
+	}
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"encoding/csv"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/auditlog"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/demo"
+)
+
+func subject(kind, id, name string) object {
+	return object{"subjectType": kind, "subjectId": id, "subjectName": name}
+}
+
+// tablesWith names the tables in which a regular expression matches some row.
+func (r *rig) tablesWith(pattern string) (found []string) {
+	r.flush()
+	for table := range strings.SplitSeq(r.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1`), "; ") {
+		if r.query(`SELECT 1 FROM `+table+` t WHERE t::text ~ $1 LIMIT 1`, pattern) != "" {
+			found = append(found, table)
+		}
+	}
+	return found
+}
+
+func (r *rig) wantTablesWith(pattern, tables string) {
+	r.t.Helper()
+	if got := strings.Join(r.tablesWith(pattern), " "); got != tables {
+		r.t.Errorf("%s is in %q, want %q", pattern, got, tables)
+	}
+}
+
+func TestExport(t *testing.T) {
+	r := started(t)
+	const notes = "=HYPERLINK(\"x\");@SUM(1), \"quoted\"\n -1"
+	r.exec(`UPDATE pupils SET notes = $1`, notes)
+	c, request := r.as(demo.Admin), subject("pupil", sian, "sia\u0302n ó sampla")
+	want(t, r.approved(c, "export_data", request).Result["structuredContent"].(object)["result"].(object)["structuredContent"],
+		"records.pupils.fullName", sianName, "records.pupils.notes", notes, "records.parentContacts.email", maire, "records.parentMessages.subject", "Welcome back")
+
+	request["format"] = "csv"
+	cells := object{}
+	for _, content := range r.approved(c, "export_data", request).Result["content"].([]any)[2:] {
+		text, marked := strings.CutPrefix(at(content, "resource.text"), "\uFEFF")
+		table := must(csv.NewReader(strings.NewReader(text)).ReadAll())
+		if !marked || len(table) != 2 {
+			t.Fatalf("%q", text)
+		}
+		row := object{}
+		for i, column := range table[0] {
+			row[column] = table[1][i]
+		}
+		cells[strings.TrimSuffix(strings.TrimPrefix(at(content, "resource.uri"), "schoolgle://exports/"+sian+"/"), ".csv")] = row
+	}
+	want(t, cells, "pupils.fullName", sianName, "pupils.pupilPremium", "true", "pupils.notes", "'=HYPERLINK(\"x\");'@SUM(1), \"quoted\"\n' -1",
+		"parentContacts.fullName", "Máire Ó Sampla", "parentContacts.phone", "'+44 7700 900001", "parentMessages.sentBy", "")
+	r.wantTablesWith("HYPERLINK|X000000000001", "pupils")
+
+	r.as(demo.Teacher).ok("get_assessments", nil)
+	r.as(demo.Governor).ok("get_financial_records", nil)
+	r.flush()
+	want(t, r.approved(c, "export_data", subject("member", demo.Teacher.User, "Céline Testcase")).Result["structuredContent"].(object)["result"],
+		"structuredContent.records.memberships.role", "teacher", "structuredContent.records.dailyActivity.toolName", "get_assessments")
+}
+
+func TestARequestAboutTheWrongPersonIsNotHeld(t *testing.T) {
+	r := started(t)
+	c := r.as(demo.Admin)
+	for _, tool := range []string{"export_data", "delete_data"} {
+		c.refused(tool, subject("pupil", sian, "Oliver Specimen"), "invalid_arguments", "no pupil with that id and name")
+		c.refused(tool, subject("pupil", "22222222-0000-4000-8000-000000000005", "José Ejemplo"), "invalid_arguments", "no pupil with that id and name")
+		c.refused(tool, subject("pupil", "7", sianName), "invalid_arguments", "UUID")
+	}
+	c.refused("delete_data", subject("member", demo.Approver.User, "Björn Example"), "invalid_arguments", "administrator")
+	stranger := letter("Hello")
+	stranger["to"] = "sam@parents.example"
+	c.refused("email_parent", stranger, "invalid_arguments", "no parent with that address")
+	r.wantRows("0", `SELECT count(*) FROM mcpsafe.approvals`)
+}
+
+func TestErasingAPupilReachesTheAuditLogAndHeldCalls(t *testing.T) {
+	r := started(t)
+	c, pupil := r.as(demo.Admin), subject("pupil", sian, sianName)
+	r.exec(`UPDATE tool_definitions SET sensitive_fields = '{}'`)
+	r.becomes("tool_audit_logs", func() string {
+		c.ok("find_people", object{"query": "ampla"})
+		return strings.Join(r.tablesWith(`"ampla`), " ")
+	})
+	r.as(demo.OtherAdmin).ok("find_people", object{"query": "José"})
+	r.approved(c, "email_parent", letter("A fine week"))
+	export, waiting := c.hold("export_data", pupil), c.hold("email_parent", letter("Never sent"))
+	r.approve(export)
+	c.wantStatus(export, "succeeded")
+	c.ok("get_assessments", nil)
+	const traces = "Siân|Sampla|maire@|X000000000001|900001|fine week|Never sent"
+	r.wantTablesWith(traces, "parent_contacts parent_messages pupils tool_audit_logs")
+
+	want(t, r.approved(c, "delete_data", pupil).Result, "structuredContent.result.structuredContent.erased", "true")
+	// An entry that another replica had not written yet.
+	late := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
+	late.Add("call", "late", "tenant", demo.Oakfield, "method", "tools/call", "name", "email_parent", "outcome", "denied", "arguments", letter("Late"))
+	must(0, auditlog.Handler(r.opts.DB).Handle(t.Context(), late))
+
+	r.wantTablesWith(traces, "")
+	r.wantTablesWith("José", "pupils tool_audit_logs")
+	r.wantRows("5|5|5", `SELECT (SELECT count(*) FROM pupils), (SELECT count(*) FROM parent_contacts), (SELECT count(*) FROM parent_messages)`)
+	r.wantRows("delete_data|success|"+demo.Approver.User, `SELECT tool_name, response_status, approved_by FROM tool_audit_logs WHERE subject_id = $1 AND tool_name LIKE 'del%'`, sian)
+	r.wantRows("t", `SELECT response_output IS NOT NULL FROM tool_audit_logs WHERE tool_name = 'get_assessments'`)
+	r.wantRows("", pendingApprovals)
+	for _, id := range []string{export, waiting} {
+		c.refused("get_approval", object{"approvalId": id}, "invalid_arguments", "no request")
+	}
+}
+
+func TestErasingAParentOrAMember(t *testing.T) {
+	r := started(t)
+	c, teacher := r.as(demo.Admin), r.as(demo.Teacher)
+	r.approved(teacher, "email_parent", letter("A fine week"))
+	r.as(demo.Governor).ok("get_financial_records", nil)
+	r.flush()
+	r.approved(c, "delete_data", subject("parent", r.query(`SELECT id FROM parent_contacts WHERE email = $1`, maire), "Máire Ó Sampla"))
+	r.wantTablesWith("Máire|maire@|fine week", "")
+	r.wantTablesWith(sianName, "pupils")
+
+	r.approved(c, "delete_data", subject("member", demo.Teacher.User, "Céline Testcase"))
+	r.flush()
+	for _, table := range r.tablesWith(demo.Teacher.User + "|Céline") {
+		rows := r.query(`SELECT count(*) FROM `+table+` t WHERE organization_id = $1 AND (to_jsonb(t) - 'subject_id')::text ~ $2`, demo.Oakfield, demo.Teacher.User+"|Céline")
+		if rows != "0" {
+			t.Errorf("%s still has %s rows", table, rows)
+		}
+	}
+	r.wantRows("13", `SELECT count(*) FROM ofsted_assessments WHERE organization_id = $1`, demo.Oakfield)
+	r.wantRows(demo.Riverside, `SELECT DISTINCT organization_id FROM tool_audit_logs WHERE user_id = $1`, demo.Teacher.User)
+	teacher.refused("get_assessments", nil, "forbidden", "not a member")
+	r.as(demo.Governor).ok("get_financial_records", nil)
+}

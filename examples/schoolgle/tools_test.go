@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"os/exec"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/demo"
+	"github.com/mcpsafe/mcpsafe/internal/prereq"
+)
+
+func TestFinancialRecords(t *testing.T) {
+	c := started(t).as(demo.Admin)
+	records := c.ok("get_financial_records", object{"fiscalYear": "2024-25"})
+	want(t, records, "fiscalYear", "2024-25", "organizationId", demo.Oakfield, "pupilPremium.data.ppAllocation", "81400.00",
+		"pupilPremium.data.recoveryPremium", "0.00", "sportsPremium.data.totalAvailable", "17800.00", "pupilPremium.spending", "<nil>")
+	for _, same := range []object{
+		{"fiscalYear": "2024/25"}, {"fiscalYear": "2024-2025"}, {"fiscalYear": "2024-25", "organizationId": demo.Riverside}, {"fiscalYear": "2024-25", "organization_id": 7},
+	} {
+		if got := c.ok("get_financial_records", same); !reflect.DeepEqual(got, records) {
+			t.Errorf("%v: %v", same, got)
+		}
+	}
+	want(t, c.ok("get_financial_records", object{"fiscalYear": "2024-25", "category": "pupil_premium", "includeSpending": true}),
+		"pupilPremium.spending.tier", "1,1,1,2,2,3,3,3", "sportsPremium", "<nil>")
+	want(t, c.ok("get_financial_records", object{"fiscalYear": "2019-20", "includeSpending": true}), "pupilPremium", "map[data:<nil> spending:[]]")
+	if current := c.ok("get_financial_records", nil); at(current, "pupilPremium.data.academicYear") != at(current, "fiscalYear") {
+		t.Errorf("the sample lacks the present year: %v", current)
+	}
+	c.refused("get_financial_records", object{"year": "2024-25"}, "invalid_arguments", "year")
+}
+
+func TestMoneyIsExact(t *testing.T) {
+	r := started(t)
+	r.exec(`INSERT INTO pp_spending (organization_id, academic_year, tier, activity_name, allocated_amount, actual_spent)
+		SELECT $1::uuid, '2030-31', 1, 'Dime', 0.10, 0.07 FROM generate_series(1, 1000) UNION ALL SELECT $1, '2030-31', 3, 'Vast', 9999999999.99, -0.29`, demo.Oakfield)
+	c := r.as(demo.Admin)
+	want(t, c.ok("get_spending_breakdown", object{"fiscalYear": "2030-31"}), "sportsPremium", "<nil>",
+		"pupilPremium.groups.spent", "70.00,0.00,-0.29", "pupilPremium.groups.variance", "30.00,0.00,10000000000.28",
+		"pupilPremium.allocated", "10000000099.99", "pupilPremium.remaining", "-69.71")
+	want(t, c.ok("get_spending_breakdown", object{"fiscalYear": "2024-25"}), "sportsPremium.remaining", "594.05", "pupilPremium.unallocated", "1500.00",
+		"pupilPremium.spent", r.query(`SELECT sum(actual_spent) FROM pp_spending WHERE organization_id = $1 AND academic_year = '2024-25'`, demo.Oakfield))
+
+	r.exec(`INSERT INTO pp_spending (organization_id, academic_year, tier, activity_name) SELECT $1, '2030-31', 1, 'More' FROM generate_series(1, 4000)`, demo.Oakfield)
+	c.refused("get_spending_breakdown", object{"fiscalYear": "2030-31"}, "quota_exceeded", "5000 rows")
+}
+
+func TestTheReportIsAPDFWithEveryRowAndAccent(t *testing.T) {
+	if _, err := exec.LookPath("pdftotext"); err != nil {
+		prereq.Missing(t, "pdftotext: apt-get install poppler-utils")
+	}
+	r := started(t)
+	r.exec(`INSERT INTO sports_premium_spending (organization_id, academic_year, key_indicator, activity_name)
+		SELECT $1::uuid, '2024-25', 5, 'Fixture ' || n || ' of many' FROM generate_series(1, 60) n
+		UNION ALL SELECT $1, '2024-25', 2, unnest($2::text[])`, demo.Oakfield, []string{"Rene\u0301e (a\\b)\r\nȘtefan", "Judo 柔道 🥋", strings.Repeat("W", 5000), ""})
+	c := r.as(demo.Admin)
+	reply := c.call("generate_financial_report", object{"fiscalYear": "2024/25"})
+	file := reply.Result["content"].([]any)[1]
+	want(t, file, "type", "resource", "resource.mimeType", "application/pdf")
+	if note := at(decode(reply.Text()), "note"); !strings.HasSuffix(note, "柔道🥋") {
+		t.Errorf("the note is %q", note)
+	}
+	reader := exec.CommandContext(t.Context(), "pdftotext", "-layout", "-enc", "UTF-8", "-", "-")
+	reader.Stdin = bytes.NewReader(must(base64.StdEncoding.DecodeString(at(file, "resource.blob"))))
+	text := string(must(reader.CombinedOutput()))
+	phrases := []string{"Oakfield Brontë", "Zoë Nguyễn-Łukasz", "épée", `Renée (a\b) Ștefan`, "Judo ?? ?", "£77,179.00", "-£512.45", "continued", "Page 4"}
+	for n := range 60 {
+		phrases = append(phrases, fmt.Sprintf("Fixture %d of many", n+1))
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("the PDF lacks %q", phrase)
+		}
+	}
+	c.refused("generate_financial_report", object{"fiscalYear": "2019-20"}, "invalid_arguments", "nothing to report")
+	r.wantRows("[REDACTED]", `SELECT response_output #>> '{content,1,resource,blob}' FROM tool_audit_logs WHERE response_status = 'success'`)
+}
+
+func TestEvidenceAndAssessments(t *testing.T) {
+	r := started(t)
+	c := r.as(demo.Teacher)
+	want(t, c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading"}),
+		"count", "1", "minConfidence", "0.5", "matches.document.name", "Reading policy.pdf", "matches.document.mimeType", "application/pdf")
+	want(t, c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading", "minConfidence": 0}), "matches.confidence", "0.84,0.35")
+	want(t, c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading", "minConfidence": 0.35, "limit": 1, "includeDocumentDetails": false}),
+		"matches.confidence", "0.84", "matches.document", "<nil>")
+	want(t, c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading", "frameworkType": "siams"}), "count", "0")
+	c.refused("get_evidence_matches", object{"subcategoryId": "curriculum-teaching-1"}, "invalid_arguments", "curriculum-intent")
+
+	for count, filters := range map[string]object{
+		"13": nil, "24": {"includeNotAssessed": true}, "2": {"categoryId": "inclusion"}, "4": {"ratingFilter": "strong_standard"},
+		"1": {"minEvidenceCount": 2}, "0": {"minQualityScore": 1},
+	} {
+		want(t, c.ok("get_assessments", filters), "count", count)
+	}
+
+	update := func(id, rating string) object {
+		return object{"subcategoryId": id, "schoolRating": rating, "schoolRationale": "It's '); DROP TABLE pupils; --"}
+	}
+	want(t, c.ok("update_assessment", update("curriculum-reading", "needs_attention")), "previous.schoolRating", "strong_standard",
+		"assessment.schoolRating", "needs_attention", "assessment.aiRating", "strong_standard", "assessment.assessedBy", demo.Teacher.User)
+	r.wantRows("needs_attention; strong_standard", `SELECT school_rating FROM ofsted_assessments WHERE subcategory_id = 'curriculum-reading' ORDER BY organization_id`)
+	c.refused("update_assessment", update("safeguarding-culture", "exceptional"), "invalid_arguments", "met or not_met")
+	c.refused("update_assessment", update("pd-rse", "met"), "invalid_arguments", "met or not_met")
+
+	sef := c.ok("generate_sef", object{"academicYear": "2024/25"})
+	want(t, sef, "context.ppPupils", "55", "overallGrade", "<nil>",
+		"sections.id", "safeguarding,inclusion,curriculum-teaching,achievement,attendance-behaviour,personal-development,early-years,leadership-governance",
+		"sections.grade", "met,expected_standard,needs_attention,expected_standard,needs_attention,strong_standard,expected_standard,expected_standard")
+	want(t, sef["sections"].([]any)[1], "evidence", "Pupil Premium strategy.pdf,SEND information report.pdf",
+		"afd", "The gap in writing is unchanged", "nextSteps", "Extend tuition to writing", "notAssessed", "Mental health support")
+	if narrative := at(sef["sections"].([]any)[2], "narrative"); !strings.Contains(narrative, "Reading (needs attention). It's '); DROP") {
+		t.Error(narrative)
+	}
+	for rating, grade := range map[string]string{"not_met": "not_met", "not_assessed": "not_assessed"} {
+		c.ok("update_assessment", update("safeguarding-systems", rating))
+		want(t, c.ok("generate_sef", nil)["sections"].([]any)[0], "grade", grade)
+	}
+}
+
+func TestFindPeople(t *testing.T) {
+	r := started(t)
+	c := r.as(demo.Teacher)
+	for query, names := range map[string]string{"SIAN": sianName, "x000000000002": "Łukasz Przykład", "celine": "Céline Testcase", "Ejemplo": "", "%%": ""} {
+		want(t, c.ok("find_people", object{"query": query}), "people.subjectName", names)
+	}
+	r.exec(`INSERT INTO pupils (organization_id, full_name) SELECT $1, 'Twin ' || n FROM generate_series(1, 30) n`, demo.Oakfield)
+	want(t, c.ok("find_people", object{"query": "twin"}), "count", "25", "hasMore", "true")
+	r.wantRows("6|0", `SELECT count(*), count(*) FILTER (WHERE t::text ~* 'sian|siân|twin|x0000|céline') FROM tool_audit_logs t`)
+}
