@@ -78,6 +78,10 @@ func expect(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, nam
 		return ""
 	}
 	call := fmt.Sprintf("%s(%s) by %s", name, q.Arguments, describe(caller))
+	// A URI carries its own arguments, unless it is a template's text.
+	if q.Kind == middleware.KindResource && !strings.Contains(q.Name, "{") {
+		q.Arguments = json.RawMessage("{}")
+	}
 	e := guard.Explainer().Explain(t.Context(), q)
 	if reason := g.provesNothing(t, guard, q, e); reason != "" {
 		t.Errorf("mcpsafetest: want %s %s, but %s", call, want, reason)

@@ -17,9 +17,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/internal/printable"
+	"github.com/mcpsafe/mcpsafe/internal/toolargs"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/rbac"
 )
@@ -158,7 +160,7 @@ func ruleInWords(target middleware.Target) string {
 	}
 	injected := injections(&rule)
 	for _, name := range slices.Sorted(maps.Keys(injected)) {
-		say(true, "inject %s as %s", injected[name], name)
+		say(declares(target.Tool, name), "inject %s as %s", injected[name], name)
 	}
 	for _, condition := range rule.Require {
 		say(true, "require %s", compact(condition))
@@ -174,6 +176,15 @@ func ruleInWords(target middleware.Target) string {
 		say(limit.Group == "", "limit %s", rate)
 	}
 	return strings.Join(words, "; ")
+}
+
+// declares makes a renamed argument, which a pattern's inject no longer reaches, show as a change.
+func declares(tool *mcp.Tool, argument string) bool {
+	if tool == nil {
+		return true
+	}
+	schema, err := toolargs.Compile(tool.InputSchema)
+	return err == nil && schema.Declares(argument)
 }
 
 func injections(rule *middleware.Rule) map[string]middleware.Identity {

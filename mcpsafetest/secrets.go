@@ -83,6 +83,9 @@ func leakOf(s *subject, field schemagen.Field, secret, reason string) func(excha
 		if strings.Contains(x.log, secret) {
 			place = cmp.Or(place, "the log")
 		}
+		if x.guard.err != nil && strings.Contains(x.guard.err.Error(), secret) {
+			place = cmp.Or(place, "the text of an error")
+		}
 		if place == "" {
 			return nil
 		}

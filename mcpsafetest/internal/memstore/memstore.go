@@ -4,6 +4,7 @@ package memstore
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -57,6 +58,9 @@ func (s *store) Approval(_ context.Context, id string) (approval.Record, error) 
 }
 
 func (s *store) Approvals(_ context.Context, f approval.Filter) (found []approval.Record, _ error) {
+	if f.Limit < 1 {
+		return nil, errors.New("a filter needs a limit")
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(s.records)) {
