@@ -75,21 +75,21 @@ func (r *rig) approved(c client, name string, arguments object) wiretest.Reply {
 	return c.wantStatus(id, "succeeded")
 }
 
-// decideInConsole signs in, and sends the form that a request's page has. It returns the last page.
-func decideInConsole(address, token, verdict, id string) string {
+// decideInConsole signs in, and sends the form that a request's page has.
+func decideInConsole(address, token, verdict, id string) {
 	browser := &http.Client{Jar: must(cookiejar.New(nil))}
 	defer browser.CloseIdleConnections()
 	post := func(form url.Values) string {
-		response := must(browser.PostForm(address, form))
+		response, err := browser.PostForm(address, form)
+		must(0, err)
 		defer response.Body.Close()
 		return string(must(io.ReadAll(response.Body)))
 	}
 	page := post(url.Values{"do": {"sign-in"}, "key": {token}})
 	csrf := regexp.MustCompile(`name="csrf" value="([^"]+)"`).FindStringSubmatch(page)
-	if csrf == nil {
-		return page
+	if csrf != nil { // Otherwise the console did not let the token in.
+		post(url.Values{"do": {verdict}, "id": {id}, "csrf": {html.UnescapeString(csrf[1])}})
 	}
-	return post(url.Values{"do": {verdict}, "id": {id}, "csrf": {html.UnescapeString(csrf[1])}})
 }
 
 func (r *rig) console() string {

@@ -12,7 +12,7 @@ import (
 )
 
 // BenchmarkRead takes turns between two servers, so that a busy machine slows both alike.
-// Each read is by the next school's user, over HTTP, and is audited.
+// Each read is by the next school's user, over HTTP, and is audited. It sums 40 rows.
 func BenchmarkRead(b *testing.B) {
 	type side struct {
 		client *wiretest.Client
@@ -37,7 +37,7 @@ func BenchmarkRead(b *testing.B) {
 			s := &sides[i]
 			s.client.Token = s.tokens[turn%len(s.tokens)]
 			start := time.Now()
-			if reply := s.client.Call("get_financial_records", `{"fiscalYear":"2024-25","includeSpending":true}`); !reply.OK() {
+			if reply := s.client.Call("get_spending_breakdown", `{"fiscalYear":"2024-25"}`); !reply.OK() {
 				b.Fatal(reply)
 			}
 			s.times = append(s.times, time.Since(start))

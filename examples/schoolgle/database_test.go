@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -111,11 +113,18 @@ func TestMigrationsWorkBesideSupabasesSchema(t *testing.T) {
 	r.wantRows("", `SELECT table_name FROM information_schema.table_privileges WHERE table_schema = 'public' AND grantee IN ('anon', 'authenticated', 'PUBLIC')`)
 	r.wantRows("", `SELECT proname FROM pg_proc WHERE prosecdef AND has_function_privilege('authenticated', oid, 'EXECUTE')`)
 
-	// The owner has no BYPASSRLS here, and can still enrol a school.
-	must(r.opts.DB.LoginPool().Exec(t.Context(), strings.NewReplacer("$A", demo.Oakfield, "$B", demo.Riverside, "$1", demo.Admin.User, "$3", demo.Teacher.User).Replace(`
-		INSERT INTO organizations (id, name) VALUES ('$A', 'A'), ('$B', 'B');
-		INSERT INTO organization_members (organization_id, user_id, role) VALUES ('$A', '$1', 'admin'), ('$A', '$3', 'teacher'), ('$B', '$3', 'viewer');
-		INSERT INTO organization_modules (organization_id, module_id) VALUES ('$A', 'inspection_ready')`)))
+	// The owner, who has no BYPASSRLS here, runs all of the README's statements. The server then uses the login that they make.
+	statements := `
+		INSERT INTO organizations (id, name) VALUES ('SCHOOL', 'A'), ('OTHER', 'B');
+		INSERT INTO organization_members (organization_id, user_id, role) VALUES ('SCHOOL', 'TEACHER', 'teacher'), ('OTHER', 'TEACHER', 'viewer');
+		INSERT INTO organization_modules (organization_id, module_id) VALUES ('SCHOOL', 'inspection_ready');`
+	for _, block := range regexp.MustCompile("```sql([^`]*;)\\s*```").FindAllStringSubmatch(string(must(os.ReadFile("README.md"))), -1) {
+		statements += block[1]
+	}
+	must(r.opts.DB.LoginPool().Exec(t.Context(), strings.NewReplacer("'SCHOOL'", "'"+demo.Oakfield+"'", "OTHER", demo.Riverside,
+		"'USER'", "'"+demo.Admin.User+"'", "TEACHER", demo.Teacher.User, "…", "schoolgle_app").Replace(statements)))
+	r.wantRows("one_school", `SELECT policyname FROM pg_policies WHERE schemaname = 'public' AND tablename = 'trips'`)
+	r = rigOn(t, urlOf(server, "schoolgle_app", "postgres")+"&default_query_exec_mode=cache_describe", server.URL())
 	c := r.start(nil).as(demo.Admin)
 	want(t, c.ok("update_assessment", object{"subcategoryId": "pd-rse", "schoolRating": "exceptional", "schoolRationale": "Why"}), "assessment.assessedBy", demo.Admin.User)
 	r.approved(c, "export_data", subject("member", demo.Teacher.User, ""))

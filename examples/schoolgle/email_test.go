@@ -43,7 +43,7 @@ func (*mailSession) Mail(string, *smtp.MailOptions) error { return nil }
 func (*mailSession) Reset()                               {}
 func (*mailSession) Logout() error                        { return nil }
 
-func (s *mailSession) Auth(string) (sasl.Server, error) {
+func (s *mailSession) Auth(string) (sasl.Server, error) { //nolint:unparam // It implements smtp.AuthSession.
 	return sasl.NewPlainServer(func(_, user, password string) error {
 		s.user = user + ":" + password
 		return nil

@@ -90,7 +90,7 @@ func add[In any](b *Box, hints *mcp.ToolAnnotations, handle func(context.Context
 	if hints.ReadOnlyHint {
 		transact = b.db.Read
 	}
-	handler := func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
+	var handler mcp.ToolHandlerFor[In, any] = func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		c := new(call)
 		c.Call, _ = middleware.CallFromContext(ctx)
 		var text []byte
