@@ -1,6 +1,7 @@
 package mcpsafetest_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/mcpsafe/mcpsafe"
@@ -48,17 +49,17 @@ func TestEachCallPassesItsOwnAssertionAndNoOther(t *testing.T) {
 		{editor, "method acme/reindex", nil, "Can"},
 		{viewer, "method acme/reindex", nil, "forbidden"},
 	} {
-		passed := ""
+		var passed []string
 		for name, assert := range map[string]func(testing.TB, *mcpsafe.Guard, middleware.Principal, string, any){
 			"Can": mcpsafetest.Can, "NeedsApproval": mcpsafetest.NeedsApproval, "NeedsConfirmation": mcpsafetest.NeedsConfirmation,
 		} {
 			if spyOn(t, func(t testing.TB) { assert(t, guard, test.caller, test.name, test.arguments) }).failures == nil {
-				passed += name
+				passed = append(passed, name)
 			}
 		}
 		var code middleware.Code
 		s := spyOn(t, func(t testing.TB) { code = mcpsafetest.Cannot(t, guard, test.caller, test.name, test.arguments) })
-		if passed += string(code); passed != test.want || (code == "") == (s.failures == nil) {
+		if passed := strings.Join(passed, "") + string(code); passed != test.want || (code == "") == (s.failures == nil) {
 			t.Errorf("%s(%s) by %v passes %q, want %q. Cannot said: %s", test.name, test.arguments, test.caller.Grants, passed, test.want, s.said())
 		}
 	}

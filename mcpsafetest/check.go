@@ -158,6 +158,13 @@ func (c *checker) survey() error {
 			}
 		}
 	}
+	for _, s := range c.subjects {
+		c.twin.deprive(s.people.tenants[1])
+	}
+	return c.takeOptions(byLabel)
+}
+
+func (c *checker) takeOptions(byLabel map[string]*subject) error {
 	for _, name := range slices.Concat(c.opts.Secrets, c.opts.TenantArguments) {
 		if c.fieldNames[fold(name)] == "" {
 			return fmt.Errorf("Options names the argument %q, which no schema has%s", name, suggest.Hint(name, slices.Collect(maps.Values(c.fieldNames))))

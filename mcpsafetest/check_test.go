@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"log/slog"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -19,6 +21,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/mcpsafetest"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/pin"
 	"github.com/mcpsafe/mcpsafe/redact"
 )
 
@@ -64,6 +67,10 @@ func TestRightSetUpsRaiseNoAlarm(t *testing.T) {
 			}
 			return result, err
 		})},
+		"a reader of headers ahead of the guard": {tools: search, after: around("tools/call", func(req mcp.Request, next func() (mcp.Result, error)) (mcp.Result, error) {
+			req.GetExtra().Header.Set("X-User", req.GetExtra().TokenInfo.UserID)
+			return next()
+		})},
 		"a local user": {tools: search, config: func(cfg *mcpsafe.Config) { cfg.Auth = authn.Local(mcpsafetest.Role("editor")) }},
 		"limits by plan": {tools: search, config: func(cfg *mcpsafe.Config) {
 			cfg.Limits = func(context.Context, middleware.Call) ([]middleware.Limit, error) { return nil, authn.ErrUnknown }
@@ -102,7 +109,7 @@ func TestHooksWithEffectsAreNotRun(t *testing.T) {
 	var asked atomic.Int64
 	effect := func(context.Context, middleware.Call) error {
 		t.Error("a hook with effects ran")
-		return nil
+		return authn.ErrUnknown
 	}
 	s := notes()
 	s.before = around("tools/call", func(mcp.Request, func() (mcp.Result, error)) (mcp.Result, error) {
@@ -146,6 +153,47 @@ func TestCallersAndExamplesGetPastAStage(t *testing.T) {
 	}, "[tenant readFile.tenantId]", `"path":"/srv/notes"`)
 }
 
+func TestMiddlewareThatLosesTheContextReachesNoHandler(t *testing.T) {
+	guard := setUp{tools: only(tool("searchNotes", noise)),
+		config: func(cfg *mcpsafe.Config) { cfg.Audit = []slog.Handler{slog.DiscardHandler} },
+		after: func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(_ context.Context, method string, req mcp.Request) (mcp.Result, error) {
+				return next(t.Context(), method, req)
+			}
+		}}.protect(t)
+	wantOneFailure(t, func(t testing.TB) { mcpsafetest.Check(t, guard, nil) }, "[unreached searchNotes]", "middleware ahead of the guard")
+}
+
+func TestAToolThatDiffersFromItsPinIsReportedOnce(t *testing.T) {
+	reviewed, path := mcp.NewServer(&mcp.Implementation{Name: "notes"}, nil), filepath.Join(t.TempDir(), "tools.lock")
+	reviewed.AddTool(tool("getNote", ""), nil)
+	reviewed.AddTool(tool("listNotes", ""), nil)
+	if _, err := pin.Write(t.Context(), path, reviewed); err != nil {
+		t.Fatal(err)
+	}
+	lock, err := pin.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	guard := setUp{tools: only(tool("getNote", noise), tool("listNotes", "")), config: func(cfg *mcpsafe.Config) { cfg.Pins = lock }}.protect(t)
+	wantOneFailure(t, func(t testing.TB) { mcpsafetest.Check(t, guard, nil) }, "[pin getNote]")
+}
+
+func BenchmarkCheck(b *testing.B) {
+	for _, count := range []int{20, 200} {
+		b.Run(fmt.Sprint(count, " tools"), func(b *testing.B) {
+			var s setUp
+			for i := range count {
+				s.tools = append(s.tools, tool(fmt.Sprint([]string{"get_", "create_"}[i%2], i), noise+`,"password":{"type":"string"}`))
+			}
+			guard := s.protect(b)
+			for b.Loop() {
+				mcpsafetest.Check(b, guard, nil)
+			}
+		})
+	}
+}
+
 func TestCheckUsesThePolicyInForce(t *testing.T) {
 	guard := setUp{tools: only(tool("deleteNote", ""))}.protect(t)
 	if err := guard.SetPolicy(config(t, "tools: {deleteNote: {class: read}}").Policy); err != nil {
@@ -158,7 +206,7 @@ func TestCheckRefusesWhatItCannotUse(t *testing.T) {
 	guard := notes().protect(t)
 	for want, opts := range map[string]mcpsafetest.Options{
 		"Trials is negative":            {Trials: -1},
-		`did you mean "reference"`:      {Secrets: []string{"refrence"}},
+		`did you mean "reference"`:      {Secrets: []string{"referencee"}},
 		`"clinic", which no schema has`: {TenantArguments: []string{"clinic"}},
 		`did you mean "prompt review"`:  {Examples: map[string][]any{"promt review": {nil}}},
 		"not a JSON object":             {Examples: map[string][]any{"getNote": {"[1]"}}},

@@ -9,11 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leanovate/gopter"
+	"github.com/leanovate/gopter/prop"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/mcpsafetest"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/rbac"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
 
@@ -101,5 +104,24 @@ func TestCheckLeavesTheStoreAsItWas(t *testing.T) {
 	}
 	if rows, err := store.AuditRows(t.Context(), 0, 10); err != nil || len(rows) > 0 {
 		t.Errorf("the trail has %d entries: %v", len(rows), err)
+	}
+}
+
+func TestTheGeneratorsDriveAConnectedClient(t *testing.T) {
+	guard, _ := stored(t)
+	roles, err := rbac.Compile(config(t, "").Policy.Roles)
+	if err != nil {
+		t.Fatal(err)
+	}
+	parameters, answers := gopter.DefaultTestParametersWithSeed(1), map[bool]int{}
+	parameters.MinSuccessfulTests = 20
+	properties := gopter.NewProperties(parameters)
+	properties.Property("only readers read", prop.ForAll(func(caller middleware.Principal, arguments map[string]any) bool {
+		result, _ := call(t, mcpsafetest.Connect(t, guard, caller, nil), "getNote", arguments)
+		answers[result.IsError]++
+		return result.IsError != roles.Allows(caller, "read")
+	}, mcpsafetest.Callers(t, guard), mcpsafetest.Arguments(t, tool("", noise).InputSchema)))
+	if properties.TestingRun(t); len(answers) < 2 {
+		t.Errorf("every call ended the same way: %v", answers)
 	}
 }

@@ -3,8 +3,11 @@ package mcpsafetest
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"reflect"
 	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe/middleware"
@@ -68,7 +71,7 @@ func (w *twin) send(ctx context.Context, caller middleware.Principal, method str
 	w.locked(func() { w.seen = observed{} })
 	var guard *answer
 	ctx = w.user.Detour(ctx, func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		result, err := w.back(w.own.SignIn(ctx, caller), method, req)
+		result, err := w.back(w.own.SignIn(ctx, caller), method, withExtra(req, nil))
 		if method == x.method {
 			w.locked(func() { guard = new(answerOf(result, err)) })
 		}
@@ -76,7 +79,9 @@ func (w *twin) send(ctx context.Context, caller middleware.Principal, method str
 	})
 	func() {
 		defer func() { x.panic = recover() }()
-		x.client = answerOf(w.front(ctx, method, req))
+		// Middleware that only ever meets HTTP takes these for granted.
+		extra := &mcp.RequestExtra{Header: http.Header{}, TokenInfo: &auth.TokenInfo{UserID: caller.User}}
+		x.client = answerOf(w.front(ctx, method, withExtra(req, extra)))
 	}()
 	w.locked(func() {
 		if x.observed, x.asked = w.seen, guard != nil; x.asked {
@@ -90,6 +95,14 @@ func (w *twin) send(ctx context.Context, caller middleware.Principal, method str
 	}
 	x.entries, x.log = w.trail.take()
 	return x
+}
+
+// withExtra copies a request, which may be any kind of [mcp.ServerRequest].
+func withExtra(req mcp.Request, extra *mcp.RequestExtra) mcp.Request {
+	copied := reflect.New(reflect.TypeOf(req).Elem())
+	copied.Elem().Set(reflect.ValueOf(req).Elem())
+	copied.Elem().FieldByName("Extra").Set(reflect.ValueOf(extra))
+	return copied.Interface().(mcp.Request)
 }
 
 // denial returns the guard's refusal, or nil.

@@ -37,14 +37,6 @@ func (s *subject) open() bool {
 	return s.Problem == nil && !s.unpinned && s.Rule.Class != middleware.Unknown && s.Rule.Gate != middleware.Block
 }
 
-func (s *subject) field(name string) (schemagen.Field, bool) {
-	i := slices.IndexFunc(s.fields, func(f schemagen.Field) bool { return slices.Equal(f.Path, []string{name}) })
-	if i < 0 {
-		return schemagen.Field{}, false
-	}
-	return s.fields[i], true
-}
-
 func (c *checker) newSubject(target middleware.Target, people crowd) (*subject, error) {
 	s := &subject{Target: target, label: label(target.Kind, target.Name), people: people}
 	schema, err := c.schemaOf(s)
@@ -64,10 +56,10 @@ func (c *checker) newSubject(target middleware.Target, people crowd) (*subject, 
 	r := seeded(c.seed)
 	for _, field := range s.fields {
 		ids := &s.people.users
-		switch from := injections(rule)[field.String()]; {
-		case from == "":
+		switch injections(rule)[field.String()] {
+		case "":
 			continue
-		case from == middleware.InjectTenant:
+		case middleware.InjectTenant:
 			ids = &s.people.tenants
 		}
 		*ids = slices.Clone(*ids)
@@ -78,7 +70,6 @@ func (c *checker) newSubject(target middleware.Target, people crowd) (*subject, 
 		}
 	}
 	c.twin.entitled(s.people.tenants[0])
-	c.twin.deprive(s.people.tenants[1])
 	return s, nil
 }
 
