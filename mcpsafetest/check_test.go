@@ -179,21 +179,6 @@ func TestAToolThatDiffersFromItsPinIsReportedOnce(t *testing.T) {
 	wantOneFailure(t, func(t testing.TB) { mcpsafetest.Check(t, guard, nil) }, "[pin getNote]")
 }
 
-func BenchmarkCheck(b *testing.B) {
-	for _, count := range []int{20, 200} {
-		b.Run(fmt.Sprint(count, " tools"), func(b *testing.B) {
-			var s setUp
-			for i := range count {
-				s.tools = append(s.tools, tool(fmt.Sprint([]string{"get_", "create_"}[i%2], i), noise+`,"password":{"type":"string"}`))
-			}
-			guard := s.protect(b)
-			for b.Loop() {
-				mcpsafetest.Check(b, guard, nil)
-			}
-		})
-	}
-}
-
 func TestCheckUsesThePolicyInForce(t *testing.T) {
 	guard := setUp{tools: only(tool("deleteNote", ""))}.protect(t)
 	if err := guard.SetPolicy(config(t, "tools: {deleteNote: {class: read}}").Policy); err != nil {
