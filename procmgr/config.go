@@ -31,6 +31,7 @@ type Config struct {
 
 	// StreamBytes is how much of the newest output one stream keeps: 10 MiB.
 	// OutputBytes caps all streams together, and the fullest gives way: 32 MiB.
+	// What a pipeline has yet to deliver is kept beside that.
 	StreamBytes, OutputBytes int
 
 	// Logger is told of each start and end, without arguments or variables. The default is silent.

@@ -138,15 +138,18 @@ func (s *stream) trim() {
 	for o.pages > o.maxPages {
 		var fullest *stream
 		var most int64
+		over := int64(o.pages-o.maxPages) * pageBytes
 		for other := range o.holders {
+			// Held bytes do not count, or one stalled pipeline could crowd out everyone's output.
+			over -= max(other.end-other.held, 0)
 			if spare := min(other.end, other.held) - other.start; spare > most {
 				fullest, most = other, spare
 			}
 		}
-		if fullest == nil {
+		if fullest == nil || over <= 0 {
 			break
 		}
-		fullest.dropBefore(fullest.start + min(most, int64(o.pages-o.maxPages)*pageBytes))
+		fullest.dropBefore(fullest.start + min(most, (over+pageBytes-1)/pageBytes*pageBytes))
 	}
 	if s.changed != nil {
 		close(s.changed)

@@ -5,6 +5,7 @@ package procmgr_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mcpsafe/mcpsafe/procmgr"
 )
@@ -93,15 +96,31 @@ func TestWhatAProgramLeavesBehindIsEnded(t *testing.T) {
 
 func TestAnOrphanThatShedsItsTagStillEnds(t *testing.T) {
 	onlyLinux(t)
-	p := start(t, manage(t, procmgr.Config{}), modes("untag daemon=pid,sleep sleep"))
+	m := manage(t, procmgr.Config{})
+	var p *procmgr.Process
 	// It may be killed before it has printed anything.
-	brief, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-	defer cancel()
-	_ = p.WaitOutput(brief, procmgr.Stdout, 0)
-	must(t, p.Stop(t.Context(), 0))
-	if printed(p, procmgr.Stdout) != "" {
-		pid := pids(t, p, 1)[0]
-		eventually(t, "it has gone", func() bool { return !alive(pid) })
+	eventually(t, "one has said who it is", func() bool {
+		p = start(t, m, modes("untag daemon=pid,sleep sleep"))
+		brief, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		err := p.WaitOutput(brief, procmgr.Stdout, 0)
+		must(t, p.Stop(t.Context(), 0))
+		return err == nil
+	})
+	pid := pids(t, p, 1)[0]
+	eventually(t, "it has gone", func() bool { return !alive(pid) })
+}
+
+func TestChildrenInheritNoDescriptors(t *testing.T) {
+	onlyLinux(t)
+	file, err := os.Create(filepath.Join(t.TempDir(), "private"))
+	must(t, err)
+	defer file.Close()
+	inheritable, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD, 200)
+	must(t, err)
+	defer unix.Close(inheritable)
+	if end := await(t, start(t, manage(t, procmgr.Config{}), modes(fmt.Sprint("read=/proc/self/fd/", inheritable)))); end.Code != 1 {
+		t.Error("the child has it")
 	}
 }
 

@@ -109,7 +109,7 @@ func held(words string) procmgr.Spec {
 }
 
 func TestAPipelineLosesNothingHoweverSmallTheBuffers(t *testing.T) {
-	m := manage(t, procmgr.Config{StreamBytes: 5000})
+	m := manage(t, procmgr.Config{StreamBytes: 5000, OutputBytes: 20_000})
 	first, second, last := start(t, m, held("flood=20000000")), start(t, m, held("cat")), start(t, m, modes("count"))
 	must(t, pipeline(t, m, first, second, second, last))
 	wantErr(t, last.WriteStdin([]byte("x")), procmgr.ErrStdinClosed)
@@ -128,6 +128,15 @@ func TestAPipelineCarriesExactBytesFromAWriterThatHasEnded(t *testing.T) {
 		t.Error("the bytes differ")
 	}
 	wantErr(t, pipeline(t, m, writer, start(t, m, modes("cat"))), procmgr.ErrCannotPipe)
+}
+
+func TestAHeldWriterCrowdsOutNobody(t *testing.T) {
+	m := manage(t, procmgr.Config{OutputBytes: 100_000})
+	writer := start(t, m, held("flood=1000000"))
+	must(t, writer.WaitOutput(t.Context(), procmgr.Stdout, 200_000))
+	if got := output(t, m, modes("say=kept")); got != "kept\n" || writer.Output(procmgr.Stdout, 0, 0).Dropped > 0 {
+		t.Errorf("%q", got)
+	}
 }
 
 func TestAPipelinesWriterEndsWithItsReader(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -55,6 +56,9 @@ func serve() error {
 	if err != nil {
 		return err
 	}
+	if err := keepDescriptors(); err != nil {
+		return err
+	}
 	var hello request
 	if err := l.decoder.Decode(&hello); err != nil || hello.Options == nil {
 		return nil //nolint:nilerr // The host has gone, and nothing was started.
@@ -74,8 +78,27 @@ func serve() error {
 	return nil
 }
 
+// keepDescriptors stops what the host itself inherited from reaching children, even in a sandbox.
+func keepDescriptors() error {
+	folder, err := os.Open("/dev/fd")
+	if err != nil {
+		folder, err = os.Open("/proc/self/fd")
+	}
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd >= linkFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
+}
+
 func (k *keeper) read() <-chan incoming {
-	requests := make(chan incoming)
+	requests := make(chan incoming, 256)
 	go func() {
 		defer close(requests)
 		for {
@@ -101,7 +124,10 @@ func (k *keeper) run(requests <-chan incoming, children, quit <-chan os.Signal) 
 			if !ok {
 				return
 			}
-			k.handle(in)
+			// The stops of a group share one census.
+			for k.handle(in); in.Stop != nil && len(requests) > 0; k.handle(in) {
+				in = <-requests
+			}
 		case <-children:
 			childChanged = true
 		case <-timer.C:

@@ -24,18 +24,24 @@ func (s *system) spawn(launch *Launch, attr *syscall.ProcAttr, tag uint64) (pid 
 		}
 		return pid, err
 	}
-	// A thread enters the sandbox, forks and is thrown away. Its end releases the
-	// child, which thus never shares its sandbox with a part of the keeper.
 	done := make(chan struct{})
-	go func() {
+	s.sandboxed <- func(entering error) {
 		defer close(done)
-		runtime.LockOSThread()
-		if err = s.sandbox.enter(); err == nil {
+		if err = entering; err == nil {
 			pid, _, err = s.fork(launch, attr)
 		}
-	}()
+	}
 	<-done
+	go s.awaitLaunch()
 	return pid, err
+}
+
+// awaitLaunch has a thread enter the sandbox ahead of time, fork once and be thrown away.
+// Its end releases the child, which thus never shares its sandbox with a part of the keeper.
+func (s *system) awaitLaunch() {
+	runtime.LockOSThread()
+	err := s.sandbox.enter()
+	(<-s.sandboxed)(err)
 }
 
 // fork starts a child with its rlimits. Go cannot set those between fork and exec, so

@@ -23,8 +23,10 @@ const (
 type system struct {
 	options Options
 	sandbox *sandbox
-	procfs  *procfs
-	owners  map[int]*tree // of the orphans that are not reaped yet
+	// sandboxed leads to a thread that has tried to enter the sandbox.
+	sandboxed chan func(entering error)
+	procfs    *procfs
+	owners    map[int]*tree // of the orphans that are not reaped yet
 }
 
 // executable works even if the file has been replaced since the start.
@@ -52,6 +54,10 @@ func (s *system) close() {
 }
 
 func (s *system) takeOffice() error {
+	if s.sandbox != nil {
+		s.sandboxed = make(chan func(error))
+		go s.awaitLaunch()
+	}
 	// Not being dumpable keeps children of the same user out of the keeper's memory and descriptors.
 	return errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }

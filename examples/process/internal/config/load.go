@@ -131,7 +131,7 @@ func (f *File) set(key string, value json.RawMessage) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(f)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be this %s: see the README for its type", wrong.Field, wrong.Value)
+		return fmt.Errorf("%s cannot be, or hold, this %s: see the README for its type", key, wrong.Value)
 	} else if err != nil {
 		return fmt.Errorf("%q: %s: check it against the README (a key that starts with _ is a comment)", key, strings.TrimPrefix(err.Error(), "json: "))
 	}
