@@ -29,7 +29,7 @@ import (
 )
 
 // patience is for a heavily loaded machine.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // A rig is the program, in process, on loopback.
 type rig struct {

@@ -20,6 +20,8 @@ const (
 	followsTime = 5_000
 )
 
+const lookBack = 50
+
 var (
 	operationHead = regexp.MustCompile(`\b(?:query|mutation)\s+(\w+)`)
 	firstField    = regexp.MustCompile(`\{\s*(\w+)`)
@@ -73,6 +75,15 @@ func (c *call) succeeded() bool {
 		return c.Reply != nil
 	}
 	return c.Status/100 == 2
+}
+
+// recent yields the calls before this one, nearest first. It looks only so far back, to keep inference linear.
+func (c *call) recent(yield func(*call) bool) {
+	for range lookBack {
+		if c = c.before; c == nil || !yield(c) {
+			return
+		}
+	}
 }
 
 func (c *call) label() string {

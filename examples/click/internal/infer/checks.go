@@ -52,8 +52,11 @@ func (e *endpoint) isOutcome(key string, value any, reader *endpoint) bool {
 	if related(e.verb, word) || isFlag && related(e.verb, strings.TrimPrefix(trace.Snake(key), "is_")) || e.fixed[key] == value {
 		return true
 	}
+	if reader == nil || len(e.calls) < 2 { // Once may be chance.
+		return false
+	}
 	before := e.statesBefore(key)
-	return reader != nil && len(before) > 0 && !slices.Contains(before, value)
+	return len(before) > 0 && !slices.Contains(before, value)
 }
 
 // reader returns the action that reads the record which this one changes.
@@ -81,10 +84,10 @@ func (e *endpoint) pathTo(key string) (found string) {
 
 // statesBefore returns the distinct values of key that records were last seen with, before each call changed them.
 func (e *endpoint) statesBefore(key string) (states []any) {
-	for _, c := range e.calls {
+	for _, c := range e.calls[:min(len(e.calls), maxTraced)] {
 		var state any
-		for earlier := c.before; earlier != nil && state == nil && len(c.params) > 0; earlier = earlier.before {
-			if earlier.site == c.site && earlier.succeeded() {
+		for earlier := range c.recent {
+			if state == nil && len(c.params) > 0 && earlier.collection() == c.collection() && earlier.succeeded() {
 				state = stateOf(earlier.reply, c.params[len(c.params)-1].value, key)
 			}
 		}

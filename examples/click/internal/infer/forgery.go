@@ -31,7 +31,7 @@ func (e *endpoint) inferPreFlights() {
 }
 
 func (e *endpoint) addPreFlight(mapTo string, sent func(*call) any) bool {
-	for _, c := range e.calls {
+	for _, c := range e.calls[:min(len(e.calls), maxTraced)] {
 		token, _ := sent(c).(string)
 		if step := c.sourceOf(token); token != "" && step.Type != "" {
 			step.MapTo = mapTo

@@ -15,7 +15,11 @@ import (
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
 )
 
-const maxShownSamples = 3
+const (
+	maxShownSamples = 3
+	// maxTraced is how many of an endpoint's calls are followed back through the recording.
+	maxTraced = 10
+)
 
 var signInPath = regexp.MustCompile(`(^|_)(log_?in|log_?out|sign_?in|sign_?out|oauth2?|csrf|xsrf)(_|$)|(^|_)(session|token)$`)
 
@@ -96,7 +100,7 @@ func Infer(recordings []trace.Recording) Result {
 			reason = fmt.Sprintf("there are already %d drafts", action.MaxActions)
 		}
 		if reason != "" {
-			result.Skipped = append(result.Skipped, fmt.Sprintf("%s on %s: %s.", e.first.endpoint, e.first.site, reason))
+			result.skip(e, reason)
 			continue
 		}
 		kept = append(kept, e)
@@ -108,11 +112,19 @@ func Infer(recordings []trace.Recording) Result {
 	for _, e := range kept {
 		e.inferChecks(kept)
 		e.describe()
+		if err := e.Action.Validate(); err != nil {
+			result.skip(e, err.Error())
+			continue
+		}
 		e.Sequence = e.usualSequence()
 		result.Drafts = append(result.Drafts, e.Draft)
 	}
 	result.Workflows = workflows(calls)
 	return result
+}
+
+func (r *Result) skip(e *endpoint, reason string) {
+	r.Skipped = append(r.Skipped, fmt.Sprintf("%s on %s: %s.", e.first.endpoint, e.first.site, reason))
 }
 
 // draft fills in the action, or returns why there can be none.

@@ -165,7 +165,7 @@ func (e *endpoint) inputName(path []string, values []any) string {
 }
 
 func (e *endpoint) addInput(name, key string, values []any, required bool) *jsonschema.Schema {
-	schema := schemaMaker{words: e.words, site: e.first.site, input: true}.of(key, present(values))
+	schema := schemaMaker{words: e.words, collection: e.first.collection(), input: true}.of(key, present(values))
 	if schema == nil {
 		schema = &jsonschema.Schema{Type: "string"}
 		e.note("The type of %s could not be told, and is taken to be a string.", name)

@@ -34,6 +34,9 @@ func isVerb(word string) bool {
 		slices.Contains(plainVerbs, word) || slices.Contains(findVerbs, word) || slices.Contains([]string{"get", "list", "fetch"}, word))
 }
 
+// onlyChanges reports whether a word, such as "cancel", cannot name something to get, as "comment" can.
+func onlyChanges(word string) bool { return middleware.Classify("get_"+word, nil) > middleware.Read }
+
 func singular(word string) string {
 	hasSuffix := func(suffixes ...string) bool {
 		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(word, suffix) })
@@ -63,8 +66,10 @@ func related(verb, state string) bool {
 func (c *call) resources() (words []string) {
 	for segment := range strings.SplitSeq(c.template, "/") {
 		segment = strings.TrimSuffix(formatSuffix.ReplaceAllString(segment, ""), ".php")
-		if word := trace.Snake(segment); namesResource(segment) && word != "" {
-			words = append(words, word)
+		for part := range strings.SplitSeq(segment, ".") { // As in /api/chat.postMessage.
+			if word := trace.Snake(part); namesResource(segment) && word != "" {
+				words = append(words, word)
+			}
 		}
 	}
 	return words
@@ -93,7 +98,7 @@ func (e *endpoint) name() {
 	if len(words) > 0 {
 		last = words[len(words)-1]
 	}
-	if len(words) > 1 && !isPlural(last) && isVerb(firstWord(last)) && (c.method != http.MethodGet || slices.Contains(findVerbs, last)) {
+	if len(words) > 1 && !isPlural(last) && isVerb(firstWord(last)) && (c.method != http.MethodGet || slices.Contains(findVerbs, last) || onlyChanges(last)) {
 		e.verb, last = last, words[len(words)-2]
 	}
 	e.noun = singular(last)
@@ -103,7 +108,9 @@ func (e *endpoint) name() {
 	case c.graphQL:
 		e.verb, e.noun, _ = strings.Cut(operation, "_")
 		if document, _ := c.leaves[place("body", "query")].(string); !isVerb(e.verb) && !strings.Contains(document, "mutation") {
-			e.verb, e.noun = map[bool]string{true: "list", false: "get"}[isList], operation
+			if e.verb, e.noun = "get", operation; isList {
+				e.verb = "list"
+			}
 		}
 	case strings.Contains(operation, "_"):
 		e.verb, e.noun, _ = strings.Cut(operation, "_")

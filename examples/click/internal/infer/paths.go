@@ -18,7 +18,7 @@ var (
 	uuid         = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	date         = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
 	week         = regexp.MustCompile(`^\d{4}-W\d\d$`)
-	prefixedID   = regexp.MustCompile(`^[A-Z]{1,8}-[0-9]+$|^[A-Za-z]{1,8}[-_]([0-9]{2,}|[A-Za-z]*[0-9]+[A-Za-z]+[0-9A-Za-z]{2,})$`)
+	prefixedID   = regexp.MustCompile(`^[A-Z]{1,8}-[0-9]+$|^[A-Za-z]{1,8}[-_]([0-9]{2,}|[A-Za-z]*[0-9]+[A-Za-z]+[0-9A-Za-z]{2,})$|^[a-z]{1,8}_[a-z]*[A-Z0-9][0-9A-Za-z]{9,}$`)
 	randomID     = regexp.MustCompile(`^[0-9A-Za-z_-]{8,}$`)
 	twoNumbers   = regexp.MustCompile(`[0-9][^0-9]+[0-9]|[0-9]{4}`)
 	apiVersion   = regexp.MustCompile(`^v[0-9]+([a-z]+[0-9]*|(\.[0-9]+)*)$|^[0-9]+\.[0-9]+$`)

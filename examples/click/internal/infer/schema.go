@@ -25,9 +25,19 @@ var (
 
 func isChoiceKey(key string) bool { return choiceKey.MatchString(trace.Snake(key)) }
 
-// A vocabulary is every value that a site was seen to use under a key such as "status".
+// A vocabulary is every value that a collection was seen to have under a key such as "status".
 // One endpoint seldom shows them all.
 type vocabulary map[string][]string
+
+// collection names the last one in the call's path, or else its whole site.
+func (c *call) collection() string {
+	for _, word := range slices.Backward(c.resources()) {
+		if isPlural(word) {
+			return place(c.site, word)
+		}
+	}
+	return c.site
+}
 
 func vocabularyOf(calls []*call) vocabulary {
 	words := vocabulary{}
@@ -37,7 +47,7 @@ func vocabularyOf(calls []*call) vocabulary {
 		}
 		everyMember([]any{c.reply, c.body, c.query}, func(key string, value any) {
 			if text, _ := value.(string); text != "" && isChoiceKey(key) {
-				at := place(c.site, trace.Snake(key))
+				at := place(c.collection(), trace.Snake(key))
 				words[at] = append(words[at], text)
 			}
 		})
@@ -57,9 +67,9 @@ func choicesOf(texts []string) (choices []any) {
 }
 
 type schemaMaker struct {
-	words vocabulary
-	site  string
-	input bool
+	words      vocabulary
+	collection string
+	input      bool
 }
 
 // of returns the schema that all the values of a key fit, or nil if they have no one type.
@@ -89,7 +99,7 @@ func (m schemaMaker) text(key string, values []any) *jsonschema.Schema {
 	for _, text := range all[string](values) {
 		shapes = append(shapes, trace.ReplaceTokens(text, "$1"))
 	}
-	switch seen := m.words[place(m.site, trace.Snake(key))]; {
+	switch seen := m.words[place(m.collection, trace.Snake(key))]; {
 	case !slices.Equal(shapes, values):
 		if allMatch(shapes, numeric) {
 			return nil // It may have been a number before it was masked.
@@ -152,5 +162,5 @@ func (e *endpoint) inferOutput() {
 		e.note("No reply was recorded whole, so replies are not checked.")
 		return
 	}
-	a.OutputSchema = schemaMaker{words: e.words, site: e.first.site}.object(replies)
+	a.OutputSchema = schemaMaker{words: e.words, collection: e.first.collection()}.object(replies)
 }

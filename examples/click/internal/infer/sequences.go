@@ -33,9 +33,10 @@ func (e *endpoint) usualSequence() (steps []Step) {
 			steps = append(steps, Step{actor, prefix + text})
 		}
 	}
+	mutates := e.Action.Mutates()
 	add("page", "", usual(e.calls, func(c *call) string {
-		for earlier := c.before; earlier != nil && earlier.episode == c.episode && e.Action.Mutates(); earlier = earlier.before {
-			if earlier.draft != nil && !earlier.draft.Action.Mutates() {
+		for earlier := range c.recent {
+			if mutates && earlier.episode == c.episode && earlier.draft != nil && !earlier.draft.Action.Mutates() {
 				return earlier.endpoint
 			}
 		}

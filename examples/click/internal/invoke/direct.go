@@ -2,7 +2,6 @@ package invoke
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -127,8 +126,10 @@ func (d Direct) fetch(ctx context.Context, call Call) (Reply, []byte, *Error) {
 	client := http.Client{Transport: oneShot, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	if !call.Anonymous {
 		client.Jar = d.Jar
-		if d.Token != "" {
-			request.Header.Set(cmp.Or(call.TokenHeader, "Authorization"), map[bool]string{true: "Bearer "}[call.TokenHeader == ""]+d.Token)
+		if call.TokenHeader != "" {
+			request.Header.Set(call.TokenHeader, d.Token)
+		} else if d.Token != "" {
+			request.Header.Set("Authorization", "Bearer "+d.Token)
 		}
 	}
 	response, err := client.Do(request)

@@ -3,6 +3,7 @@
 package invoke
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,7 +168,7 @@ func (r *run) send(ctx context.Context, template action.Template, arguments map[
 		call.PreFlight = r.PreFlight
 	}
 	for _, pre := range call.PreFlight {
-		r.note("%s %s%s to %s", pre.Type, pre.Endpoint, map[bool]string{true: pre.Name}[pre.Endpoint == ""], pre.MapTo)
+		r.note("%s %s to %s", pre.Type, cmp.Or(pre.Endpoint, pre.Name), pre.MapTo)
 	}
 	reply, err := r.transport.Send(ctx, call)
 	var failure *Error

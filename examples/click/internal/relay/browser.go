@@ -101,7 +101,7 @@ func (b *browser) serve(m message) {
 			b.mu.Unlock()
 			err = b.write(message{Type: "hello:ack", ServerTime: time.Now().UnixMilli()})
 		case "ping":
-			err = b.write(message{Type: "pong", Time: m.Time, ServerTime: time.Now().UnixMilli()})
+			err = b.write(message{Type: "pong", Time: m.Time})
 		case "tool.result":
 			b.mu.Lock()
 			select {

@@ -95,7 +95,9 @@ func disallowed(robots, path string) (rule string) {
 		case "allow", "disallow":
 			inAgents = false
 			if order := cmp.Compare(len(value), longest); applies && matches(value, path) && (order > 0 || order == 0 && key == "allow") {
-				longest, rule = len(value), map[string]string{"disallow": value}[key]
+				if longest, rule = len(value), value; key == "allow" {
+					rule = ""
+				}
 			}
 		}
 	}
@@ -104,7 +106,10 @@ func disallowed(robots, path string) (rule string) {
 
 func matches(pattern, path string) bool {
 	pattern, anchored := strings.CutSuffix(pattern, "$")
-	expression := "^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + map[bool]string{true: "$"}[anchored]
+	expression := "^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")
+	if anchored {
+		expression += "$"
+	}
 	matched, _ := regexp.MatchString(expression, path) // A pattern that is not UTF-8 matches nothing.
 	return matched
 }

@@ -4,7 +4,7 @@ import { isObject, parse } from "./json.js";
 import { Masker } from "./mask.js";
 import { decode, isForgeryName, Level, levelOf } from "./private.js";
 import { allows, loadSettings, saveSettings } from "./settings.js";
-import { addEvent, deleteEvents, maskingKey } from "./store.js";
+import { addEvent, countEvents, deleteEvents, maskingKey } from "./store.js";
 
 /** @typedef {import("./store.js").TraceEvent} TraceEvent */
 
@@ -22,6 +22,7 @@ const attached = new Set();
 /** Events are masked one at a time, in order, since each teaches the masker. @type {Promise<unknown>} */
 let queue = Promise.resolve();
 let queued = 0;
+let lastPage = "";
 
 /** @param {string | undefined} url */
 function isRecorded(url) {
@@ -182,6 +183,13 @@ function keep(coming) {
       const cookies = await chrome.cookies.getAll({ url: event.url });
       masker ??= new Masker(await maskingKey());
       const masked = await masker.event({ ...event, cookies: Object.fromEntries(cookies.map(({ name, value }) => [name, decode(value)])) });
+      if (event.kind === "page") {
+        const before = lastPage;
+        lastPage = JSON.stringify([masked.tab, masked.url, masked.heading, masked.meta]);
+        if (lastPage === before && (await countEvents()) > 0) {
+          return;
+        }
+      }
       if (!(await addEvent(event.kind === "request" ? masked : { ...masked, cookies: undefined }))) {
         await chrome.storage.session.set({ full: true });
         await saveSettings({ recording: false });

@@ -78,7 +78,7 @@
       notePage(true); // Recording may have begun since the page loaded.
       // A page may send a password box without submitting any form.
       const fields = fieldsOf(document.querySelectorAll("input[type=password]"));
-      report({ kind: "dom:click", label: labelOf(control), locator: locatorOf(control), fields });
+      report({ kind: "dom:click", label: labelOf(control), locator: locatorOf(control), fields: fields.length ? fields : undefined });
     }
   }, true);
 

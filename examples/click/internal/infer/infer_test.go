@@ -1,0 +1,148 @@
+package infer_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/infer"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/timesheet"
+	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
+)
+
+func encoded(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+// record masks a script. A line is "METHOD PATH [BODY] -> REPLY", "press LABEL" or "wait".
+func record(t testing.TB, script string) []trace.Recording {
+	var recording trace.Recording
+	var now int64
+	cause := 0
+	for line := range strings.Lines(script) {
+		now += 100
+		event := trace.Event{ID: len(recording.Events) + 1, Kind: trace.Request, Time: now, URL: "https://app.example/", Status: 200, ReplyType: "application/json"}
+		request, reply, _ := strings.Cut(strings.TrimSpace(line), " -> ")
+		switch words := append(strings.SplitN(request, " ", 3), "", ""); words[0] {
+		case "wait":
+			now += 60_000
+			continue
+		case "press":
+			event.Kind, event.Label, cause = trace.Click, strings.TrimPrefix(request, "press "), event.ID
+		default:
+			event.Method, event.URL, event.Cause, cause = words[0], "https://app.example"+words[1], cause, 0
+			_, _ = trace.DecodeJSON([]byte(words[2]), &event.Body), trace.DecodeJSON([]byte(reply), &event.Reply)
+		}
+		recording.Events = append(recording.Events, event)
+	}
+	masker, err := trace.NewMasker([]byte("a key for this test"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	masker.Recording(&recording)
+	return []trace.Recording{recording}
+}
+
+// A want that begins with ! must be absent.
+var habits = []struct {
+	script string
+	want   []string
+}{
+	{`GET /rest/api/2/issue/OPS-7 -> {}`, []string{`"get_issue"`, `/rest/api/2/issue/{issue_id}"`}},
+	{`GET /v1/customers/cus_NffrFeUf2ib/payment_methods -> [{"id":1}]`, []string{`"list_payment_methods"`, `/v1/customers/{customer_id}/payment_methods`}},
+	{`GET /files/01ARZ3NDEKTSV4RRFFQ69G5FAV/sha256 -> {}`, []string{`/files/{file_id}/sha256`}},
+	{`GET /reports/2025-08-01 -> {}`, []string{`/reports/{date}`, `"format":"date"`}},
+	{`GET /api/users/ivy@corp.example -> {}`, []string{`/users/{user_id}`, `"format":"email"`}},
+	{`GET /api/companies/007/addresses/3 -> {}`, []string{`"get_address"`, `{company_id}/addresses/{address_id}`, `"company_id":{"type":"string"`}},
+	{`GET /api/me -> {"id":1}`, []string{`"get_me"`}},
+	{`GET /api/orders/search?q=tea -> [{"id":1}]`, []string{`"search_orders"`, `"q":"{{q}}"`}},
+	{`POST /Api/Invoice/SendReminder {"invoiceId":4} -> {}`, []string{`"send_invoice_reminder"`, `"invoice_id":{"type":"integer"}`}},
+	{`POST /rpc/cancelOrder {"id":4} -> {}`, []string{`"cancel_order"`}},
+	{`POST /api/chat.postMessage {"text":"hi"} -> {}`, []string{`"post_chat_message"`}},
+	{`POST /rpc {"jsonrpc":"2.0","method":"addNote","params":{"text":"hi"},"id":1} -> {}`, []string{`"add_note"`, `"method":"addNote"`, `"jsonrpc":"2.0"`}},
+	{`POST /posts/4 {"_method":"delete"} -> {}`, []string{`"delete_post"`, `"_method":"delete"`}},
+	{`POST /payments {"method":"card","amount":5} -> {}`, []string{`"create_payment"`, `"method":"{{method}}"`, `"amount":{"type":"number"}`}},
+	{`POST /things {"confirm":true} -> {}`, []string{`"confirm":"{{body_confirm}}"`}},
+	{`GET /orders?status=open -> [{"id":1}]`, []string{`"list_orders"`, `"status":"{{status}}"`}},
+	{`GET /projects/1/tasks -> [{"id":1}]
+	  GET /tasks -> [{"id":1}]`, []string{`"list_project_tasks"`, `"list_tasks"`}},
+	{`GET /products -> [{"handle":"green-tea"}]
+	  DELETE /products/green-tea`, []string{`/products/{product_handle}`, `"delete_product"`}},
+	{`GET /reports/summary -> {"a":1,"b":2}
+	  GET /reports/totals -> {"c":1,"d":2}`, []string{`"/reports/summary"`, `"/reports/totals"`}},
+	{`POST /notes {"text":"a b","kind":"memo","name":"Ivy Madeup"} -> {}
+	  POST /notes {"text":"a b","kind":"memo","name":"Ivy Madeup"} -> {}`, []string{`"kind":"memo","name":"{{name}}","text":"{{text}}"`}},
+	{`GET /tickets/4 -> {"id":4,"state":"open"}
+	  press Close ticket
+	  PATCH /tickets/4 {"id":4,"state":"closed"}`, []string{`"close_ticket"`, `{"id":"{{ticket_id}}","state":"closed"}`, `"approved_value":"closed"`, `"equals":"open"`}},
+	{`GET /tickets/4 -> {"id":4,"state":"open"}
+	  press Save
+	  PATCH /tickets/4 {"title":"New"} -> {"id":4,"state":"open"}`, []string{`"update_ticket"`, `!idempotency`, `!post_checks`}},
+	{`press Find
+	  GET /cards?week=2025-W33 -> [{"id":1,"week":"2025-W33"}]`, []string{`"find_card"`, `"match":{"week":"week"}`}},
+	{`GET /graphql?query=query+Me($n:Int){me{id}}&variables={"n":1} -> {"data":{}}`, []string{`"get_me"`, `"variables":{"n":"{{n}}"}`}},
+	{`GET /orders/4/cancel -> {}`, []string{`"cancel_order"`, " is update"}},
+	{`GET /orders/4/comment -> {}`, []string{`"get_comment"`, " is read"}},
+	{`GET /a//b -> {}`, []string{`!"name"`, "must be a path"}},
+	{`POST /api/login {"password":"hunter2"} -> {}`, []string{`!"name"`, "signing in stays"}},
+	{`GET /api/things?api_key=abc123 -> []`, []string{`!"name"`, "carries the secret api_key"}},
+}
+
+func TestOtherHabits(t *testing.T) {
+	for _, test := range habits {
+		result := infer.Infer(record(t, test.script))
+		text := encoded(result.Skipped)
+		for _, draft := range result.Drafts {
+			text += encoded(draft.Action) + " is " + draft.Action.Class().String()
+			if err, leaks := draft.Action.Validate(), draft.Action.Leaks(); err != nil || leaks != nil {
+				t.Errorf("%s: %v; leaks at %v", test.script, err, leaks)
+			}
+		}
+		for _, want := range test.want {
+			if part, absent := strings.CutPrefix(want, "!"); strings.Contains(text, part) == absent {
+				t.Errorf("%s\nwant %s in %s", test.script, want, text)
+			}
+		}
+	}
+}
+
+func TestASequenceMustRecurWithinEpisodes(t *testing.T) {
+	const list, pay = "GET /bills -> []\n", "POST /bills/1/pay -> {}\n"
+	if found := infer.Infer(record(t, list+pay+"wait\n"+list+pay)).Workflows; len(found) != 1 || found[0].Count != 2 || len(found[0].Drafts) != 2 {
+		t.Errorf("two episodes gave %v", found)
+	}
+	if found := infer.Infer(record(t, list+pay+"wait\n"+list+"wait\n"+pay)).Workflows; found != nil {
+		t.Errorf("steps a minute apart gave %v", found)
+	}
+}
+
+func TestTheDemosRecordingAlwaysGivesTheSameDrafts(t *testing.T) {
+	recording, err := timesheet.Recording(timesheet.RecordedSite)
+	if err != nil {
+		t.Fatal(err)
+	}
+	first := encoded(infer.Infer([]trace.Recording{recording}))
+	for _, want := range []string{`"enum":["approved","pending","rejected"]`, `"maxLength":500`, `"source":"web"`, `"next":"$.next_cursor"`, `"required":["run_date"]`, "Presses: Approve"} {
+		if !strings.Contains(first, want) {
+			t.Errorf("%s is not in the drafts", want)
+		}
+	}
+	for range 5 {
+		if slices.Reverse(recording.Events); encoded(infer.Infer([]trace.Recording{recording})) != first {
+			t.Fatal("another run gave other drafts")
+		}
+	}
+}
+
+func FuzzInferenceIsDeterministic(f *testing.F) {
+	for _, test := range habits {
+		f.Add(test.script)
+	}
+	f.Fuzz(func(t *testing.T, script string) {
+		if first, second := encoded(infer.Infer(record(t, script))), encoded(infer.Infer(record(t, script))); first != second {
+			t.Errorf("%s\n%s", first, second)
+		}
+	})
+}
