@@ -161,7 +161,7 @@ func TestTheEnvironmentIsClean(t *testing.T) {
 	if strings.Contains(got, "hunter2") || strings.Contains(got, "PROCMGR") || !strings.Contains(got, "GREETING=$(a)\nb") || !strings.Contains(got, "PATH=/") {
 		t.Error(got)
 	}
-	for _, name := range strings.Fields("LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES PATH Path NODE_OPTIONS BASH_ENV PYTHONPATH npm_config_script_shell GIT_SSH_COMMAND HOME AWS_KEY PATH=/x: é") {
+	for name := range strings.FieldsSeq("LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES PATH Path NODE_OPTIONS BASH_ENV PYTHONPATH npm_config_script_shell GIT_SSH_COMMAND HOME AWS_KEY PATH=/x: é") {
 		wantErr(t, m.Check(procmgr.Spec{Program: child, Env: map[string]string{name: "x"}}), procmgr.ErrEnvRefused)
 	}
 	for _, env := range []map[string]string{{"A": strings.Repeat("a", 4097)}, {"A": "\x00"}, {"": ""}, {"A": "", "B": "", "C": ""}} {

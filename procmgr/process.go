@@ -57,11 +57,12 @@ func newProcess(m *Manager, spec Spec, as role, limits Limits) *Process {
 
 // openStream returns both ends of a pipe, or the null device and nil.
 func openStream(piped, childReads bool) (theirs, ours *os.File, err error) {
-	if !piped {
+	switch {
+	case !piped:
 		theirs, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	} else if childReads {
+	case childReads:
 		theirs, ours, err = os.Pipe()
-	} else {
+	default:
 		ours, theirs, err = os.Pipe()
 	}
 	return theirs, ours, err

@@ -87,11 +87,12 @@ func (s *Service) watch(p *Process) {
 // check returns what is wrong, or nothing if p is healthy or the check was cut short.
 func (s *Service) check(p *Process) (problem string) {
 	probe, err := s.manager.start(s.spec.checkSpec(), role{service: s.spec.Name, check: true})
-	if errors.Is(err, ErrClosed) {
+	switch {
+	case errors.Is(err, ErrClosed):
 		return ""
-	} else if err != nil {
+	case err != nil:
 		problem = "its health check could not run: " + err.Error()
-	} else {
+	default:
 		select {
 		case <-probe.done:
 		case <-p.done:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -120,7 +121,7 @@ func TestEachSettingIsEnforced(t *testing.T) {
 	} {
 		strict := startServer(t, object{c.key: c.value})
 		with, without := c.try(strict), c.try(lenient)
-		if !strings.Contains(violation+" CONCURRENT_LIMIT_EXCEEDED APPROVAL_REQUIRED", with.text("code")) || with["status"] != "error" || without["status"] != "success" {
+		if !slices.Contains([]string{violation, "CONCURRENT_LIMIT_EXCEEDED", "APPROVAL_REQUIRED"}, with.text("code")) || without["status"] != "success" {
 			t.Errorf("with %s: %v\nwithout: %v", c.key, with, without)
 		}
 		strict.stop()

@@ -41,7 +41,7 @@ func Start(options Options) (*Client, error) {
 	defer theirs.Close()
 	c := &Client{
 		gone: make(chan struct{}), waiting: map[uint64]chan reply{}, trees: map[uint64]func(Report){},
-		last: uint64(rand.Uint()>>3) + 1<<20, //nolint:gosec // Tags only have to differ from other keepers'.
+		last: uint64(rand.Uint()>>3) + 1<<20, // Tags only have to differ from other keepers'.
 	}
 	if c.link, err = newLink(ours); err != nil {
 		return nil, err

@@ -56,10 +56,10 @@ func (s *system) fork(launch *Launch, attr *syscall.ProcAttr) (pid int, held boo
 	limits := rlimits(launch.Limits)
 	// Under ptrace a setuid program would lose its rights.
 	attr.Sys.Ptrace = s.sandbox != nil || len(limits) > 0 && !s.options.AllowSetuid
-	pid, err = syscall.ForkExec(launch.Path, launch.Argv, attr)
+	pid, err = syscall.ForkExec(launch.Path, launch.Argv, attr) //nolint:gosec // The policy has cleared it.
 	if attr.Sys.Ptrace && (errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ENOSYS)) {
 		attr.Sys.Ptrace = false
-		pid, err = syscall.ForkExec(launch.Path, launch.Argv, attr)
+		pid, err = syscall.ForkExec(launch.Path, launch.Argv, attr) //nolint:gosec // The policy has cleared it.
 	}
 	if err != nil {
 		return 0, false, err
@@ -86,7 +86,7 @@ func rlimits(l Limits) map[int]uint64 {
 		limits[unix.RLIMIT_NOFILE] = uint64(l.Descriptors) + 1
 	}
 	if seconds := l.CPUTime / time.Second; l.CPUTime > 0 {
-		limits[unix.RLIMIT_CPU] = uint64(seconds) + 2 //nolint:gosec // It is positive.
+		limits[unix.RLIMIT_CPU] = uint64(seconds) + 2
 	}
 	return limits
 }

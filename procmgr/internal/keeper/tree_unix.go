@@ -140,7 +140,7 @@ func (t *tree) reap() Report {
 func wait(pid, options int, usage *syscall.Rusage) (status syscall.WaitStatus, changed bool, err error) {
 	for {
 		got, err := syscall.Wait4(pid, &status, options, usage)
-		if err != syscall.EINTR { //nolint:errorlint // A system call's error is never wrapped.
+		if err != syscall.EINTR {
 			return status, got == pid, err
 		}
 	}
