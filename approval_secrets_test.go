@@ -115,6 +115,23 @@ func TestSensitiveScopeIsNotStoredInTheClear(t *testing.T) {
 	})
 }
 
+// A scope's id is an argument's value, and a notice leaves the server.
+func TestPromise7ANoticeHasNoScope(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, nil)
+		f.addTool("deleteNote", `"mailbox":{"type":"string"}`)
+		var notices syncBuffer
+		f.protect(holdingRoles+`tools: {deleteNote: {gate: approve, scope: {mailbox: mailbox}}}`, mcpsafe.Config{
+			Held: approval.Options{Notify: func(_ context.Context, r approval.Request) error { return json.NewEncoder(&notices).Encode(r) }},
+		})
+		id := mustHold(t, f.connect(bubbleMode, f.key("acme", "ada", "editor")), "deleteNote", `{"mailbox":"bob@example.com"}`)
+		passFakeTime(time.Second)
+		if notice := notices.String(); !strings.Contains(notice, id) || strings.Contains(notice, "bob@") {
+			t.Errorf("the notice is %q", notice)
+		}
+	})
+}
+
 // wantNoHeldSecret searches the store's files while it is open, so its write-ahead log too.
 func wantNoHeldSecret(f *fixture, id, notices string) {
 	f.t.Helper()
