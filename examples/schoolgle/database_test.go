@@ -114,15 +114,15 @@ func TestMigrationsWorkBesideSupabasesSchema(t *testing.T) {
 	r.wantRows("", `SELECT proname FROM pg_proc WHERE prosecdef AND has_function_privilege('authenticated', oid, 'EXECUTE')`)
 
 	// The owner, who has no BYPASSRLS here, runs all of the README's statements. The server then uses the login that they make.
-	statements := `
+	statements := []string{`
 		INSERT INTO organizations (id, name) VALUES ('SCHOOL', 'A'), ('OTHER', 'B');
 		INSERT INTO organization_members (organization_id, user_id, role) VALUES ('SCHOOL', 'TEACHER', 'teacher'), ('OTHER', 'TEACHER', 'viewer');
-		INSERT INTO organization_modules (organization_id, module_id) VALUES ('SCHOOL', 'inspection_ready');`
+		INSERT INTO organization_modules (organization_id, module_id) VALUES ('SCHOOL', 'inspection_ready');`}
 	for _, block := range regexp.MustCompile("```sql([^`]*;)\\s*```").FindAllStringSubmatch(string(must(os.ReadFile("README.md"))), -1) {
-		statements += block[1]
+		statements = append(statements, block[1])
 	}
 	must(r.opts.DB.LoginPool().Exec(t.Context(), strings.NewReplacer("'SCHOOL'", "'"+demo.Oakfield+"'", "OTHER", demo.Riverside,
-		"'USER'", "'"+demo.Admin.User+"'", "TEACHER", demo.Teacher.User, "…", "schoolgle_app").Replace(statements)))
+		"'USER'", "'"+demo.Admin.User+"'", "TEACHER", demo.Teacher.User, "…", "schoolgle_app").Replace(strings.Join(statements, ""))))
 	r.wantRows("one_school", `SELECT policyname FROM pg_policies WHERE schemaname = 'public' AND tablename = 'trips'`)
 	r = rigOn(t, urlOf(server, "schoolgle_app", "postgres")+"&default_query_exec_mode=cache_describe", server.URL())
 	c := r.start(nil).as(demo.Admin)
