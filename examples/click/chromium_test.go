@@ -168,6 +168,7 @@ func (b tab) picture(name string) {
 func (c *chromium) setUp(site *watched, server, code string) tab {
 	options := c.open(c.extension + "/options.html")
 	options.sees("Not paired")
+	options.waitFor(`document.getElementById("linkMs").value === "200"`)
 	// A loaded machine can take more than 200 ms from a click to its request.
 	options.fill("#domains", site.URL+"/any/page", "#linkMs", "2000")
 	options.click("Save", "The sites are saved")

@@ -35,6 +35,11 @@ func TestTheExtension(t *testing.T) {
 	desk.evaluate(fmt.Sprintf(`fetch(%q, {mode: "no-cors"})`, unlisted.URL+"/v2/projects/unlisted/"))
 	desk.evaluate(fmt.Sprintf(`(async () => { for (const step of %s) await (await fetch(step.path, step)).text() })()`, encoded(deskSessionRequests())))
 	popup.waitForRequests("POST", "/graphql", 4)
+	later := c.open(site.URL) // A tab that opens while it records is followed too.
+	until(t, "the new tab is recorded", func() bool {
+		later.evaluate(`fetch("/v2/projects/later/")`)
+		return strings.Contains(popup.evaluate(storedEvents+".then(JSON.stringify)"), "/projects/later/")
+	})
 	popup.click("Pause", "Paused")
 	popup.waitFor(`chrome.action.getBadgeText({}).then(text => text === "")`)
 	desk.evaluate(`fetch("/v2/projects/while-paused/")`)

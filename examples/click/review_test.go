@@ -67,7 +67,7 @@ func TestALeakBlocksPublishing(t *testing.T) {
 		contains(t, v.pressPublish("schedule_payrun"), "422", "blocked, because")
 	}
 	holdsNone(t, "the manifest", v.get("manifest.json"), "pay@example.com", "hunter2", "REDACTED")
-	contains(t, v.post(path+"/edit", "action", `{"nmae": "kept as typed"}`), "422", `unknown field "nmae"`, "kept as typed")
+	contains(t, v.post(path+"/edit", "action", `{"label": "kept as typed"}`), "422", `unknown field "label"`, "kept as typed")
 }
 
 func TestABanOnAutomationNeedsAnAcknowledgement(t *testing.T) {

@@ -93,13 +93,14 @@ var habits = []struct {
 func TestOtherHabits(t *testing.T) {
 	for _, test := range habits {
 		result := infer.Infer(record(t, test.script))
-		text := encoded(result.Skipped)
+		parts := result.Skipped
 		for _, draft := range result.Drafts {
-			text += encoded(draft.Action) + " is " + draft.Action.Class().String()
+			parts = append(parts, encoded(draft.Action), "is", draft.Action.Class().String())
 			if err, leaks := draft.Action.Validate(), draft.Action.Leaks(); err != nil || leaks != nil {
 				t.Errorf("%s: %v; leaks at %v", test.script, err, leaks)
 			}
 		}
+		text := strings.Join(parts, " ")
 		for _, want := range test.want {
 			if part, absent := strings.CutPrefix(want, "!"); strings.Contains(text, part) == absent {
 				t.Errorf("%s\nwant %s in %s", test.script, want, text)

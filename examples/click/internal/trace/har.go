@@ -84,7 +84,10 @@ func ImportHAR(r io.Reader, masker *Masker, hosts []string) (Recording, HARRepor
 	}
 	h.recording.Version, h.recording.Source = Version, "HAR from "+cmp.Or(creator.Name, "an unknown program")
 	slices.SortStableFunc(h.recording.Events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
-	masker.Recording(&h.recording)
+	h.recording.Source = masker.text(h.recording.Source)
+	for i := range h.recording.Events { // Again, for what only a later entry showed to be private.
+		masker.event(&h.recording.Events[i])
+	}
 	return h.recording, h.report, nil
 }
 

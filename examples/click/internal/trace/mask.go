@@ -21,6 +21,8 @@ const (
 	maxRemembered = 500
 )
 
+const maxCachedNames = 2000
+
 var (
 	tokenPattern = regexp.MustCompile(`\[REDACTED(?::([A-Za-z0-9@.+_ -]{0,64})#[0-9a-f]{12})?\]`)
 	graphQLStart = regexp.MustCompile(`^\s*(#.*\n\s*)*(query\b|mutation\b|subscription\b|fragment\b|\{\s*\w)[^}]*\}`)
@@ -42,12 +44,13 @@ func IsGraphQL(text string) bool { return graphQLStart.MatchString(text) }
 type Masker struct {
 	redactor   *redact.Redactor
 	remembered []string
+	levels     map[string]privacy // a cache, by field name
 }
 
 // NewMasker returns a masker whose tokens depend on key, of at least 16 bytes.
 func NewMasker(key []byte) (*Masker, error) {
 	redactor, err := redact.New(redact.Config{Key: key})
-	return &Masker{redactor: redactor}, err
+	return &Masker{redactor: redactor, levels: map[string]privacy{}}, err
 }
 
 // Recording masks every event in place. Masking twice changes nothing.
@@ -119,11 +122,21 @@ func (m *Masker) value(value any, level privacy, depth int) any {
 				members[name] = quoted.ReplaceAllStringFunc(document, func(literal string) string { return `"` + m.token(literal[1:len(literal)-1]) + `"` })
 				continue
 			}
-			members[m.text(name)] = m.value(value[name], max(level, privacyOf(name)), depth+1)
+			members[m.text(name)] = m.value(value[name], max(level, m.levelOf(name)), depth+1)
 		}
 		return members
 	}
 	return value
+}
+
+func (m *Masker) levelOf(name string) privacy {
+	level, known := m.levels[name]
+	if !known {
+		if level = privacyOf(name); len(m.levels) < maxCachedNames && len(name) <= maxText {
+			m.levels[name] = level
+		}
+	}
+	return level
 }
 
 func (m *Masker) url(text string) string {
