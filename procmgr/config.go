@@ -30,7 +30,7 @@ type Config struct {
 	LaunchRates []Rate
 
 	// StreamBytes is how much of the newest output one stream keeps: 10 MiB.
-	// OutputBytes caps all streams together, and the fullest gives way: 32 MiB.
+	// OutputBytes caps all streams together, and the fullest gives way: 24 MiB.
 	// What a pipeline has yet to deliver is kept beside that.
 	StreamBytes, OutputBytes int
 
@@ -100,7 +100,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.DefaultTimeout = min(cmp.Or(c.DefaultTimeout, time.Hour), c.MaxLifetime)
 	c.MaxRunning = cmp.Or(c.MaxRunning, 10)
 	c.MaxRunningPerOwner = cmp.Or(c.MaxRunningPerOwner, c.MaxRunning)
-	c.StreamBytes, c.OutputBytes = cmp.Or(c.StreamBytes, 10<<20), cmp.Or(c.OutputBytes, 32<<20)
+	c.StreamBytes, c.OutputBytes = cmp.Or(c.StreamBytes, 10<<20), cmp.Or(c.OutputBytes, 24<<20)
 	c.LaunchRates, c.Logger = slices.Clone(c.LaunchRates), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, c.DefaultLimits.or(c.MaxLimits).within(c.MaxLimits)
 }

@@ -24,7 +24,7 @@ func (s *server) memoryMB(field string) float64 {
 // BenchmarkStartUp times a new server's answer to initialize, and weighs it once it has listed its tools.
 func BenchmarkStartUp(b *testing.B) {
 	onlyLinux(b)
-	var times, sizes []float64
+	var times, cpu, sizes []float64
 	for b.Loop() {
 		s, began := prepare(b, testConfig(nil)), time.Now()
 		s.launch().request("initialize", hello("2024-11-05", "bench"))
@@ -32,8 +32,11 @@ func BenchmarkStartUp(b *testing.B) {
 		s.request("tools/list", nil)
 		sizes = append(sizes, s.memoryMB("VmRSS"))
 		s.stop()
+		cpu = append(cpu, (s.cmd.ProcessState.UserTime()+s.cmd.ProcessState.SystemTime()).Seconds()*1000)
 	}
 	slices.Sort(times)
+	slices.Sort(cpu)
+	b.ReportMetric(cpu[len(cpu)/2], "whole-run-cpu-ms")
 	b.ReportMetric(times[len(times)/2], "first-response-ms")
 	b.ReportMetric(slices.Max(sizes), "idle-MB")
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/examples/process/internal/access"
@@ -85,6 +86,9 @@ func serve(ctx context.Context, o options, file config.File, source string) (err
 		return err
 	}
 	defer func() { err = errors.Join(err, guard.Close()) }()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // The heap is mostly kept output, which is cheap to mark and would otherwise be doubled.
+	}
 	if o.listen == "" {
 		return guard.ServeStdio(ctx, key)
 	}
