@@ -67,12 +67,14 @@ func (m *Masker) Recording(r *Recording) {
 func (m *Masker) Value(value any) any { return m.value(value, public, 0) }
 
 func (m *Masker) event(e *Event) {
+	cookies := map[string]string{}
 	for name, value := range e.Cookies {
 		if len(value) >= 16 || len(value) >= 8 && strings.ContainsAny(value, "0123456789") {
 			m.remember(value) // A shorter one is a preference, such as "dark".
 		}
-		e.Cookies[name] = m.token(value)
+		cookies[m.detect(name)] = m.token(value) // Some sign-in services put the user's address in the name.
 	}
+	e.Cookies = cookies
 	for name, value := range e.Meta {
 		e.Meta[name] = m.named(value, secret)
 	}

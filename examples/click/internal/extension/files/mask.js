@@ -29,7 +29,11 @@ export class Masker {
   /** @param {import("./store.js").TraceEvent} event */
   async #event(event) {
     const masked = { ...event };
-    masked.cookies = await mapValues(event.cookies, (value) => (isCredentialCookie(value) ? this.#named(value, Level.secret) : this.#token(value)));
+    masked.cookies = {};
+    for (const [name, value] of Object.entries(event.cookies ?? {})) {
+      // Some sign-in services put the user's address in the name.
+      masked.cookies[await this.#text(name)] = await (isCredentialCookie(value) ? this.#named(value, Level.secret) : this.#token(value));
+    }
     masked.meta = await mapValues(event.meta, (value) => this.#named(value, Level.secret));
     masked.headers = await mapValues(event.headers, (value, name) => {
       if (name === "authorization") {
