@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -14,7 +15,9 @@ import (
 
 func init() { backstage.KitOf = func(guard any) backstage.Kit { return guard.(*Guard).kit() } }
 
-type detourKey struct{ guard *Guard }
+// detours take the test kit's sessions past their guard. They go by the session, since
+// middleware ahead of the guard may replace a request's context and all else.
+var detours sync.Map // mcp.Session → mcp.MethodHandler
 
 func (g *Guard) kit() backstage.Kit {
 	cfg, book := g.cfg, g.inForce.Load().book
@@ -22,8 +25,9 @@ func (g *Guard) kit() backstage.Kit {
 	return backstage.Kit{
 		Config: cfg, StoredKeys: g.storedKeys, CanHold: book.canHold, Modules: book.modules, Lookups: book.lookups,
 		Server: g.server, Bare: g.bare,
-		Detour: func(ctx context.Context, handler mcp.MethodHandler) context.Context {
-			return context.WithValue(ctx, detourKey{g}, handler)
+		Detour: func(session *mcp.ServerSession, handler mcp.MethodHandler) (end func()) {
+			detours.Store(session, handler)
+			return func() { detours.Delete(session) }
 		},
 		SignIn: func(ctx context.Context, caller middleware.Principal) context.Context {
 			return context.WithValue(ctx, stdioVisitKey{}, g.visitBy(caller))

@@ -70,8 +70,8 @@ func (g *Guard) receive(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		v := g.visitOf(ctx, req)
 		if v == nil {
-			if detour, ok := ctx.Value(detourKey{g}).(mcp.MethodHandler); ok {
-				return detour(ctx, method, req)
+			if detour, ok := detours.Load(req.GetSession()); ok {
+				return detour.(mcp.MethodHandler)(ctx, method, req)
 			}
 		}
 		if v != nil && v.request != nil {

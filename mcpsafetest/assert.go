@@ -52,8 +52,8 @@ func NeedsConfirmation(t testing.TB, guard *mcpsafe.Guard, caller middleware.Pri
 // Cannot is like [Can] for a call that would be refused, and returns the code of the refusal.
 // With nil arguments, it must be refused whatever they are.
 //
-// A refusal that proves nothing fails the test too: an unknown name or role,
-// arguments that break the tool's own schema, or a hook's outage or panic.
+// A refusal that proves nothing fails the test too: an unknown name or role, a misspelt
+// kind of scope, arguments that break the tool's own schema, or a hook's outage or panic.
 func Cannot(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal, name string, arguments any) middleware.Code {
 	t.Helper()
 	return middleware.Code(expect(t, guard, caller, name, arguments, "to be refused", isRefusal))
@@ -133,6 +133,10 @@ func (g guarded) provesNothing(t testing.TB, guard *mcpsafe.Guard, q mcpsafe.Que
 			hint = ` (write "prompt NAME" or "resource URI" for those)`
 		}
 		return fmt.Sprintf("the server has no such %s%s", q.Kind, hint)
+	case middleware.CodeOutOfScope:
+		if slip := misspeltScopeKind(t, guard, q.Caller); slip != "" {
+			return slip
+		}
 	case middleware.CodeUnavailable, middleware.CodeInternal:
 		return "a check failed to decide: " + e.Reason
 	case middleware.CodeInvalidArguments:
@@ -143,6 +147,24 @@ func (g guarded) provesNothing(t testing.TB, guard *mcpsafe.Guard, q mcpsafe.Que
 	}
 	if g.cfg.UnsafeShadow && isRefusal(e.Decision) {
 		return "the guard is in shadow mode, which does not enforce the policy's refusals: unset Config.UnsafeShadow"
+	}
+	return ""
+}
+
+// misspeltScopeKind leaves alone a kind that is unlike the policy's, which may be for a stage or another server.
+func misspeltScopeKind(t testing.TB, guard *mcpsafe.Guard, caller middleware.Principal) string {
+	var kinds []string
+	targets, _ := guard.Explainer().Targets(t.Context()) // The question has just been answered from them.
+	for _, target := range targets {
+		for _, source := range target.Rule.Scopes {
+			kinds = append(kinds, source.Kind)
+		}
+	}
+	for _, grant := range append(slices.Clone(caller.Grants), middleware.Grant{Scope: caller.Only.Scope}) {
+		kind := grant.Scope.Kind
+		if hint := suggest.Hint(kind, kinds); kind != "" && hint != "" && !slices.Contains(kinds, kind) {
+			return fmt.Sprintf("the policy has no kind of scope %q%s", kind, hint)
+		}
 	}
 	return ""
 }

@@ -188,6 +188,14 @@ func reachMistakes() []mistake {
 			tool("listNotes", `"orgIds":{"type":"array","items":{"type":"integer"}}`))},
 		keys: []string{"tenant listNotes.orgIds[]", "tenant searchNotes.filter.tenantId"}, texts: []string{"read mcpsafe.Caller"},
 	}, {
+		name:  "a tenant argument that gets the user",
+		setUp: setUp{policy: "tools: {getInvoices: {inject: {orgId: user}}}", tools: only(tool("getInvoices", `"orgId":`+text))},
+		keys:  []string{"tenant getInvoices.orgId"}, texts: []string{"Inject the tenant"},
+	}, {
+		name:  "a misspelt argument in a pattern's inject",
+		setUp: setUp{policy: `tools: {"*": {inject: {practiseId: tenant}}}`, tools: only(tool("listPatients", `"practiceId":`+text))},
+		keys:  []string{"inject practiseId"}, texts: []string{"the caller chooses practiceId"},
+	}, {
 		name:  "a tenant argument that is only a scope",
 		setUp: setUp{policy: "tools: {getInvoices: {scope: {org: orgId}}}", tools: only(tool("getInvoices", `"orgId":`+text))},
 		keys:  []string{"tenant getInvoices.orgId"},

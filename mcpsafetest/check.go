@@ -72,6 +72,7 @@ func Check(t testing.TB, guard *mcpsafe.Guard, opts *Options) {
 	}
 
 	c.checkSetUp()
+	c.checkPatternInjections()
 	for _, s := range c.subjects {
 		c.checkAccess(s)
 		c.checkClass(s)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -71,7 +70,16 @@ func TestRightSetUpsRaiseNoAlarm(t *testing.T) {
 			req.GetExtra().Header.Set("X-User", req.GetExtra().TokenInfo.UserID)
 			return next()
 		})},
-		"a local user": {tools: search, config: func(cfg *mcpsafe.Config) { cfg.Auth = authn.Local(mcpsafetest.Role("editor")) }},
+		"a new context and request ahead of the guard": {tools: search, after: func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(_ context.Context, method string, req mcp.Request) (mcp.Result, error) {
+				if call, ok := req.(*mcp.CallToolRequest); ok {
+					req = &mcp.CallToolRequest{Session: call.Session, Params: call.Params}
+				}
+				return next(t.Context(), method, req)
+			}
+		}},
+		"an injection for tools to come": {policy: `tools: {"*": {inject: {organizationId: tenant}}}`, tools: search},
+		"a local user":                   {tools: search, config: func(cfg *mcpsafe.Config) { cfg.Auth = authn.Local(mcpsafetest.Role("editor")) }},
 		"limits by plan": {tools: search, config: func(cfg *mcpsafe.Config) {
 			cfg.Limits = func(context.Context, middleware.Call) ([]middleware.Limit, error) { return nil, authn.ErrUnknown }
 		}},
@@ -151,17 +159,6 @@ func TestCallersAndExamplesGetPastAStage(t *testing.T) {
 	wantOneFailure(t, func(t testing.TB) {
 		mcpsafetest.Check(t, guard, &mcpsafetest.Options{Callers: []middleware.Principal{caller}, Examples: map[string][]any{"readFile": {`{"path":"/srv/notes"}`}}})
 	}, "[tenant readFile.tenantId]", `"path":"/srv/notes"`)
-}
-
-func TestMiddlewareThatLosesTheContextReachesNoHandler(t *testing.T) {
-	guard := setUp{tools: only(tool("searchNotes", noise)),
-		config: func(cfg *mcpsafe.Config) { cfg.Audit = []slog.Handler{slog.DiscardHandler} },
-		after: func(next mcp.MethodHandler) mcp.MethodHandler {
-			return func(_ context.Context, method string, req mcp.Request) (mcp.Result, error) {
-				return next(t.Context(), method, req)
-			}
-		}}.protect(t)
-	wantOneFailure(t, func(t testing.TB) { mcpsafetest.Check(t, guard, nil) }, "[unreached searchNotes]", "middleware ahead of the guard")
 }
 
 func TestAToolThatDiffersFromItsPinIsReportedOnce(t *testing.T) {

@@ -44,7 +44,7 @@ func Golden(t testing.TB, guard *mcpsafe.Guard, path string) {
 		t.Fatalf("mcpsafetest: %v", err)
 	}
 	if os.Getenv(updateVariable) == "1" {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(table), 0o644)); err != nil { //nolint:gosec // It is a source file.
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(table), 0o644)); err != nil { //nolint:gosec // It is a source file.
 			t.Fatalf("mcpsafetest: %v", err)
 		}
 		return

@@ -2,6 +2,7 @@ package mcpsafetest
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,6 +34,10 @@ func (c *checker) checkTenantArguments(s *subject) {
 		if !c.namesTenant(field.Name()) || isFixed(field) {
 			continue
 		}
+		key := "tenant " + s.label + "." + field.String()
+		if injections(&s.Rule)[field.String()] == middleware.InjectUser && s.open() {
+			c.report(findingf(key, "%s gets the caller's user for %s, so a user who has another tenant's name reaches that tenant. Inject the tenant.", s.label, field))
+		}
 		foreign := field.Value(seeded(c.seed+1), "another-tenant")
 		advice := "Add inject: {" + field.Name() + ": tenant} to its rule."
 		if _, isText := foreign.(string); len(field.Path) > 1 || !isText {
@@ -42,8 +47,31 @@ func (c *checker) checkTenantArguments(s *subject) {
 			if !x.passedWith(field, foreign) || foreign == x.caller.Tenant {
 				return nil
 			}
-			return findingf("tenant "+s.label+"."+field.String(), "The caller chooses %s, so %s can reach another tenant. %s", field, s.label, advice)
+			return findingf(key, "The caller chooses %s, so %s can reach another tenant. %s", field, s.label, advice)
 		})
+	}
+}
+
+// checkPatternInjections finds a misspelt argument in a pattern, which the guard takes for one that its targets just lack.
+// A name that is like no argument is left alone: it may be there for tools to come.
+func (c *checker) checkPatternInjections() {
+	reached, uninjected := map[string]bool{}, map[string][]string{}
+	for _, s := range c.subjects {
+		injected := injections(&s.Rule)
+		for name := range s.Rule.InjectOrDrop {
+			for _, field := range s.fields {
+				// Another style of the same name is a tenant argument, and reported as one.
+				reached[name] = reached[name] || fold(field.String()) == fold(name)
+				if len(field.Path) == 1 && injected[field.Name()] == "" && isSlip(name, field.Name()) {
+					uninjected[name] = append(uninjected[name], field.Name())
+				}
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(uninjected)) {
+		if !reached[name] {
+			c.report(findingf("inject "+name, "A pattern injects %s, which none of its targets has, so the caller chooses %s. Correct the name.", name, uninjected[name][0]))
+		}
 	}
 }
 

@@ -130,10 +130,13 @@ func (c *checker) whySecret(s *subject, field schemagen.Field) string {
 }
 
 func (c *checker) isMisspelling(s *subject, listed, name string) bool {
-	// Short words are too easily alike: "pin" is no slip for "page".
-	near := len(listed) > 3 && fold(listed) != "" && fold(name) != "" && fold(listed)[0] == fold(name)[0] &&
-		suggest.Hint(fold(listed), []string{fold(name)}) != "" && differingLetters(fold(listed), fold(name)) <= 1
-	return near && c.fieldNames[fold(listed)] == "" && !among(s.Rule.Sensitive, name)
+	return isSlip(listed, name) && c.fieldNames[fold(listed)] == "" && !among(s.Rule.Sensitive, name)
+}
+
+// isSlip reports whether written is one letter off name. Short words are too easily alike: "pin" is no slip for "page".
+func isSlip(written, name string) bool {
+	return len(written) > 3 && fold(written) != "" && fold(name) != "" && fold(written)[0] == fold(name)[0] &&
+		suggest.Hint(fold(written), []string{fold(name)}) != "" && differingLetters(fold(written), fold(name)) <= 1
 }
 
 // differingLetters counts the letters that one word has more of than the other, for whichever has more such.
