@@ -141,10 +141,8 @@ func principalOf(key Key, err error) (middleware.Principal, error) {
 		return middleware.Principal{}, ErrUnknown
 	case err != nil:
 		return middleware.Principal{}, fmt.Errorf("reading a key: %w", err)
-	case !key.Enabled:
-		return middleware.Principal{}, &KeyError{Key: key, refusal: ErrDisabled}
-	case key.expired():
-		return middleware.Principal{}, &KeyError{Key: key, refusal: ErrExpired}
+	case !key.Enabled || key.expired():
+		return middleware.Principal{}, &KeyError{Key: key}
 	}
 	return middleware.Principal{
 		Tenant: key.Tenant, User: key.User, Key: key.ID,
@@ -154,14 +152,16 @@ func principalOf(key Key, err error) (middleware.Principal, error) {
 
 func (k Key) expired() bool { return !k.Expires.IsZero() && !time.Now().Before(k.Expires) }
 
-// A KeyError is the refusal of a stored key. It matches [ErrDisabled] or
-// [ErrExpired], and lets the audit trail say whose key was tried.
-type KeyError struct {
-	Key     Key
-	refusal error
+// A KeyError refuses a key that has ended, and lets the audit trail say whose it was.
+// A [Func] with keys of its own can return one, with the key's ID, Tenant, User and Enabled.
+type KeyError struct{ Key Key }
+
+func (e *KeyError) Error() string { return e.Key.ID + ": " + e.Unwrap().Error() }
+
+// Unwrap returns [ErrExpired] for a key that is enabled, and otherwise [ErrDisabled].
+func (e *KeyError) Unwrap() error {
+	if e.Key.Enabled {
+		return ErrExpired
+	}
+	return ErrDisabled
 }
-
-func (e *KeyError) Error() string { return e.Key.ID + ": " + e.refusal.Error() }
-
-// Unwrap returns the refusal.
-func (e *KeyError) Unwrap() error { return e.refusal }

@@ -140,3 +140,12 @@ func TestTheStoreIsSparedJunkAndRepeats(t *testing.T) {
 		}
 	})
 }
+
+func TestAnApplicationCanBuildAKeyError(t *testing.T) {
+	for enabled, want := range map[bool]error{false: authn.ErrDisabled, true: authn.ErrExpired} {
+		err := &authn.KeyError{Key: authn.Key{ID: "k7", Enabled: enabled}}
+		if !errors.Is(err, want) || err.Error() != "k7: "+want.Error() {
+			t.Errorf("enabled %v: got %v, want %v", enabled, err, want)
+		}
+	}
+}
