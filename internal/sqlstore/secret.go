@@ -37,13 +37,29 @@ func (s *Store) Secrets() [][]byte {
 	return secrets
 }
 
-// A secretSource is the environment's secrets or, if it has none, a file.
+// A secretSource is the secrets that the program gave, or else the environment's, or else a file.
 type secretSource struct {
-	environment [][]byte
-	file        string
+	given, environment [][]byte
+	file               string
 }
 
-func newSecretSource(file string) (secretSource, error) {
+func givenSecrets(secrets [][]byte) (source secretSource, err error) {
+	if len(secrets) > 1+maxOldSecrets {
+		return source, fmt.Errorf("Options.Secrets has more than %d old secrets: drop the oldest", maxOldSecrets)
+	}
+	for i, secret := range secrets {
+		if err := checkSecret(string(secret)); err != nil {
+			return source, fmt.Errorf("Options.Secrets[%d] %w: make one with `openssl rand -hex 32`", i, err)
+		}
+		source.given = append(source.given, bytes.Clone(secret))
+	}
+	return source, nil
+}
+
+func newSecretSource(given [][]byte, file string) (secretSource, error) {
+	if len(given) > 0 {
+		return givenSecrets(given)
+	}
 	source := secretSource{file: file}
 	current := strings.TrimSpace(os.Getenv(secretVariable))
 	old := strings.TrimSpace(os.Getenv(oldSecretsVariable))
@@ -88,6 +104,9 @@ func checkSecret(secret string) error {
 
 // load returns no secrets and no error if the file is needed and does not exist.
 func (s secretSource) load() ([][]byte, error) {
+	if s.given != nil {
+		return s.given, nil
+	}
 	if s.environment != nil {
 		return s.environment, nil
 	}
@@ -104,6 +123,8 @@ func (s secretSource) load() ([][]byte, error) {
 // mismatch explains why the loaded secrets do not open the store.
 func (s secretSource) mismatch(loaded [][]byte) error {
 	switch {
+	case s.given != nil:
+		return errors.New("its secret is not in Options.Secrets: use the same one as the store's other processes or, to rotate, list the previous one after the new one")
 	case loaded == nil:
 		return fmt.Errorf("it has a secret, but %s is not set and %s does not exist: set the variable as for the store's other processes, or restore the file", secretVariable, s.file)
 	case s.environment == nil:

@@ -39,6 +39,8 @@ type Dialect struct {
 type Config struct {
 	Read, Write *sql.DB // may be the same
 	Dialect     Dialect
+	// Secrets, unless empty, take the place of the environment's and the file's.
+	Secrets [][]byte
 	// SecretFile holds the secret when the environment has none.
 	// If it is empty, the environment must have one.
 	SecretFile string
@@ -58,7 +60,7 @@ type Store struct {
 // Open brings the schema up to date, and checks that this process has the store's secret.
 func Open(ctx context.Context, cfg Config) (*Store, error) {
 	s := &Store{read: cfg.Read, write: cfg.Write, dialect: cfg.Dialect}
-	source, err := newSecretSource(cfg.SecretFile)
+	source, err := newSecretSource(cfg.Secrets, cfg.SecretFile)
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,9 @@ type Options struct {
 	// MustExist refuses to create a store, so that a mistyped database or schema
 	// does not look like an empty one.
 	MustExist bool
+	// Secrets replace MCPSAFE_SECRET and MCPSAFE_OLD_SECRETS, and follow their rules:
+	// the current secret as text, then the old ones.
+	Secrets [][]byte
 }
 
 // A Store is an open PostgreSQL store. It is safe for concurrent use.
@@ -82,9 +85,9 @@ func Open(ctx context.Context, url string, opts *Options) (*Store, error) {
 // The store borrows a connection for one read or transaction at a time. It
 // never closes the pool, and neither needs nor leaves any setting in it.
 //
-// The store's secret is MCPSAFE_SECRET, of at least 32 characters, with earlier
-// ones in MCPSAFE_OLD_SECRETS, separated by commas. OpenPool fails if none of them
-// is the secret that the store was last opened with.
+// Unless opts has Secrets, the store's secret is MCPSAFE_SECRET, of at least 32
+// characters, with earlier ones in MCPSAFE_OLD_SECRETS, separated by commas. OpenPool
+// fails if none of them is the secret that the store was last opened with.
 func OpenPool(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error) {
 	o := *cmp.Or(opts, &Options{})
 	o.Schema = cmp.Or(o.Schema, "mcpsafe")
@@ -98,7 +101,7 @@ func OpenPool(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, e
 	s := &Store{db: in.connect(pool)}
 	var err error
 	s.shared, err = sqlstore.Open(ctx, sqlstore.Config{
-		Read: s.db, Write: s.db, Dialect: in.dialect(pool), MustExist: o.MustExist,
+		Read: s.db, Write: s.db, Dialect: in.dialect(pool), MustExist: o.MustExist, Secrets: o.Secrets,
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the PostgreSQL store in schema %q: %w", o.Schema, explain(err)), s.Close())

@@ -188,3 +188,27 @@ func TestErasureLeavesNothingInTheTablesFileOrStatistics(t *testing.T) {
 		t.Errorf("traces went from %v to %v, %v", before, after, err)
 	}
 }
+
+func TestGivenSecretsReplaceTheEnvironments(t *testing.T) {
+	url, name := serverURL(t), newSchema()
+	first, second := strings.Repeat("1", 32), strings.Repeat("2", 32)
+	with := func(secrets ...string) *postgres.Options {
+		opts := &postgres.Options{Schema: name}
+		for _, secret := range secrets {
+			opts.Secrets = append(opts.Secrets, []byte(secret))
+		}
+		return opts
+	}
+	for _, opts := range []*postgres.Options{with(first), with(second, first), with(second)} {
+		store, err := postgres.Open(t.Context(), url, opts)
+		must(t, err)
+		if got := store.Secrets(); fmt.Sprint(got) != fmt.Sprint(opts.Secrets) {
+			t.Errorf("got %q, want %q", got, opts.Secrets)
+		}
+		must(t, store.Close())
+	}
+	wantRefusal(t, url, with(), "not the one in MCPSAFE_SECRET")
+	wantRefusal(t, url, with(first), "not in Options.Secrets")
+	wantRefusal(t, url, with(second, "short"), "Options.Secrets[1] is shorter")
+	wantRefusal(t, url, with(strings.Fields(strings.Repeat(second+" ", 18))...), "drop the oldest")
+}

@@ -2,6 +2,7 @@ package postgrestest_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log"
 	"os"
@@ -22,7 +23,7 @@ func Example() {
 	}
 	defer server.Stop() //nolint:errcheck // Nothing of it is wanted any more.
 
-	store, err := postgres.Open(ctx, server.URL(), nil)
+	store, err := postgres.Open(ctx, server.URL(), &postgres.Options{Secrets: [][]byte{[]byte(rand.Text() + rand.Text())}})
 	if err != nil {
 		log.Print(err)
 		return
