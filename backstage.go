@@ -23,6 +23,7 @@ func (g *Guard) parts() backstage.Parts {
 			return backstage.Policy{Roles: book.roles, RoleNames: book.roleNames, Modules: book.modules}
 		},
 	}
+	parts.StopsInMemory = g.cfg.Suspensions == nil
 	if g.storedModules {
 		parts.Modules = g.cfg.Store
 	}

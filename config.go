@@ -50,6 +50,9 @@ type Config struct {
 	Entitlements entitle.Source
 	// Approvals keeps held calls. The default is the Store.
 	Approvals approval.Store
+	// Suspensions keeps what the stop button has stopped. The default is the
+	// Store or, with none, this process's memory.
+	Suspensions suspend.Store
 	// Limiter counts calls. The default counts in this process's memory.
 	Limiter ratelimit.Limiter
 	// Audit gets a copy of each audit entry. With no Store, the first handler is
@@ -148,6 +151,9 @@ func (c Config) withDefaults() (Config, error) {
 		}
 		if c.Approvals == nil {
 			c.Approvals = c.Store
+		}
+		if c.Suspensions == nil {
+			c.Suspensions = c.Store
 		}
 	}
 	if c.Limiter == nil {

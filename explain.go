@@ -59,6 +59,9 @@ func NewExplainer(server *mcp.Server, cfg Config) (*Explainer, error) {
 	if cfg.Entitlements == nil && cfg.Store != nil {
 		cfg.Entitlements = cfg.Store.Entitlements
 	}
+	if cfg.Suspensions == nil && cfg.Store != nil {
+		cfg.Suspensions = cfg.Store
+	}
 	var entitlement middleware.Stage
 	if cfg.Entitlements != nil {
 		entitlement = entitle.Stage(cfg.Entitlements)
@@ -68,7 +71,7 @@ func NewExplainer(server *mcp.Server, cfg Config) (*Explainer, error) {
 		Identify: func(context.Context, mcp.Request) (middleware.Principal, error) {
 			return middleware.Principal{}, errSideDoor
 		},
-		Stages: slices.Concat(cfg.checks(book, suspend.New(cfg.Store), entitlement), []middleware.Stage{{Holds: true}}, cfg.Stages),
+		Stages: slices.Concat(cfg.checks(book, suspend.New(cfg.Suspensions), entitlement), []middleware.Stage{{Holds: true}}, cfg.Stages),
 		Rules:  book.rule, Caps: cfg.Caps, Logger: cfg.Logger,
 	})
 	if err != nil {

@@ -112,7 +112,7 @@ func (g *Guard) assemble(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	g.button, g.entitlement = suspend.New(g.cfg.Store), entitle.Stage(g.cfg.Entitlements)
+	g.button, g.entitlement = suspend.New(g.cfg.Suspensions), entitle.Stage(g.cfg.Entitlements)
 	if err := g.assembleApprovals(); err != nil {
 		return err
 	}

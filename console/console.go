@@ -34,6 +34,9 @@ type Options struct {
 	Auth func(*http.Request) (middleware.Principal, error)
 	// EditModules lets a tenant's administrator grant it modules. Leave it off where modules are sold.
 	EditModules bool
+	// UserName, if set, names the users in requests for approval, for applications whose
+	// users are opaque ids. It is asked once a page for each. For "" the id is shown.
+	UserName func(ctx context.Context, tenant, user string) string
 }
 
 // New returns the console of guard. It works under any path, stripped or not,

@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"errors"
@@ -68,8 +69,21 @@ type view struct {
 	Sections                     []section
 	CSRF                         string
 	OwnSignIn, Shadow            bool
+	HasKeys, StopsInMemory       bool
 	Notice                       string
 	Data                         any
+	Person                       func(user string) string
+}
+
+// people returns what one page calls each user of the operator's tenant.
+func (q *request) people() func(user string) string {
+	names := map[string]string{}
+	return func(user string) string {
+		if _, known := names[user]; !known && user != "" && q.opts.UserName != nil {
+			names[user] = q.opts.UserName(q.ctx, q.operator.Tenant, user)
+		}
+		return cmp.Or(names[user], user)
+	}
 }
 
 // notices are fixed, so that a link cannot put words on a page.
@@ -87,9 +101,10 @@ func (q *request) render(name, title string, data any) error {
 }
 
 func (q *request) renderStatus(status int, name, title string, data any) error {
-	v := view{Title: title, Section: q.section, Page: name, OwnSignIn: q.opts.Auth == nil, Data: data}
+	v := view{Title: title, Section: q.section, Page: name, OwnSignIn: q.opts.Auth == nil, Data: data, Person: q.people()}
 	if q.operator.User != "" {
 		v.Server, v.Operator, v.Sections, v.Shadow = q.Name, q.operator, q.openSections(), q.Shadow
+		v.HasKeys, v.StopsInMemory = q.Keys != nil, q.StopsInMemory
 		v.CSRF, v.Notice = q.sessions.formToken(q.session), notices[q.query("done")]
 	}
 	var page bytes.Buffer

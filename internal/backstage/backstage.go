@@ -35,6 +35,8 @@ type Parts struct {
 	Policy func() Policy
 	Record middleware.RecordAction
 	Button *suspend.Button
+	// StopsInMemory is set if the Button's suspensions end with this process.
+	StopsInMemory bool
 	// Mark returns a context in which decisions are recorded as the console's.
 	Mark func(context.Context) context.Context
 
