@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpsafe/mcpsafe/console"
+	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/access"
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/demo"
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/service"
 	"github.com/mcpsafe/mcpsafe/internal/wiretest"
@@ -76,7 +77,11 @@ func (r *rig) approved(c client, name string, arguments object) wiretest.Reply {
 }
 
 // decideInConsole signs in, and sends the form that a request's page has.
-func decideInConsole(address, token, verdict, id string) {
+func decideInConsole(address, token, verdict, id string) (page string) {
+	return actInConsole(address, token, url.Values{"do": {verdict}, "id": {id}})
+}
+
+func actInConsole(address, token string, action url.Values) (page string) {
 	browser := &http.Client{Jar: must(cookiejar.New(nil))}
 	defer browser.CloseIdleConnections()
 	post := func(form url.Values) string {
@@ -85,11 +90,13 @@ func decideInConsole(address, token, verdict, id string) {
 		defer response.Body.Close()
 		return string(must(io.ReadAll(response.Body)))
 	}
-	page := post(url.Values{"do": {"sign-in"}, "key": {token}})
+	page = post(url.Values{"do": {"sign-in"}, "key": {token}})
 	csrf := regexp.MustCompile(`name="csrf" value="([^"]+)"`).FindStringSubmatch(page)
 	if csrf != nil { // Otherwise the console did not let the token in.
-		post(url.Values{"do": {verdict}, "id": {id}, "csrf": {html.UnescapeString(csrf[1])}})
+		action.Set("csrf", html.UnescapeString(csrf[1]))
+		page = post(action)
 	}
+	return page
 }
 
 func (r *rig) console() string {
@@ -159,6 +166,32 @@ func TestAHeldCallOutlivesItsJWTAndItsServerButNotItsRights(t *testing.T) {
 		`SELECT request_inputs ->> 'subject', response_status, error_code FROM tool_audit_logs WHERE tool_name = 'email_parent' ORDER BY 1`)
 	if sent := must(os.ReadDir(r.mail)); len(sent) != 2 {
 		t.Errorf("sent: %v", sent)
+	}
+}
+
+func TestTheStopButtonReachesOtherServersAndOutlivesItsOwn(t *testing.T) {
+	r := started(t)
+	replica := r.as(demo.Teacher)
+	replica.ok("get_assessments", nil)
+	actInConsole(r.start(nil).console(), r.token(demo.Admin), url.Values{"do": {"suspend"}, "what": {"tenant"}})
+	r.becomes("suspended", func() string { return outcome(replica.call("get_assessments", nil)) })
+
+	must(0, r.guard.Close())
+	r.start(nil).as(demo.Teacher).refused("get_assessments", nil, "suspended", "")
+	r.as(demo.OtherAdmin).ok("get_financial_records", nil)
+}
+
+func TestTheConsoleNamesOnlyASchoolsOwn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	_, key := r.key(demo.Oakfield, "send:email")
+	for _, c := range [][3]string{
+		{demo.Oakfield, demo.Admin.User, "Amara Sample"}, {demo.Oakfield, "api_key:" + key, "API key: Test"},
+		{demo.Riverside, demo.Admin.User, ""}, {demo.Riverside, "api_key:" + key, ""}, {demo.Oakfield, "olga", ""},
+	} {
+		if name := access.Names(r.opts.DB)(t.Context(), c[0], c[1]); name != c[2] {
+			t.Errorf("%v: %q", c, name)
+		}
 	}
 }
 

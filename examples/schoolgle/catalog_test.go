@@ -108,6 +108,7 @@ func TestRowsThatTheGuardCouldNotApplyAreRefused(t *testing.T) {
 		`UPDATE modules SET default_limits = '{"calls": 5}'`, `UPDATE modules SET default_limits = '{"calls": "often"}'`,
 		`UPDATE organization_modules SET custom_limits = '[]'`, `UPDATE organization_modules SET module_key = 'core'`,
 		`UPDATE tool_definitions SET sensitive_fields = '{""}'`, `UPDATE tool_definitions SET sensitive_fields = '{NULL}'`,
+		`UPDATE tool_definitions SET sensitive_fields = '{body,pupilId}'`, `UPDATE tool_definitions SET sensitive_fields = '{subject_id}'`,
 		`UPDATE tool_definitions SET tool_key = 'get_*' WHERE tool_key = 'generate_sef'`, `UPDATE pp_spending SET academic_year = '2024/25'`,
 	} {
 		if _, err := r.super.Exec(t.Context(), statement); err == nil || !strings.Contains(err.Error(), "violates") {

@@ -41,12 +41,8 @@ func (c serveCommand) runDemo(ctx context.Context, p process) (err error) {
 	if c.Listen == "" {
 		c.Console = cmp.Or(c.Console, "127.0.0.1:0") // No other process could approve a call.
 	}
-	// The guard's store reads its secret from the environment. This one ends with the database.
-	if err := os.Setenv("MCPSAFE_SECRET", rand.Text()+rand.Text()); err != nil {
-		return err
-	}
 
-	opts := service.Options{Supabase: demo.NewProject()}
+	opts := service.Options{Supabase: demo.NewProject(), Secrets: [][]byte{[]byte(rand.Text() + rand.Text())}}
 	if opts.Mailer, err = mailer.Folder(c.MailFolder, placeholderSender); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"mime"
 	"mime/quotedprintable"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"net/mail"
 	"os"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
+	gomail "github.com/wneessen/go-mail"
 
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/demo"
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
@@ -27,9 +30,10 @@ import (
 )
 
 type delivery struct {
-	user string
-	to   []string
-	data []byte
+	user      string
+	to        []string
+	data      []byte
+	encrypted bool
 }
 
 // A mailSession accepts the user "office", and any message that does not say "Bounce".
@@ -65,13 +69,20 @@ func (s *mailSession) Data(data io.Reader) error {
 
 // listenForMail speaks in the clear, unless it is given a TLS configuration.
 func listenForMail(t *testing.T, secure *tls.Config) (address string, inbox chan delivery) {
-	inbox = make(chan delivery, 10)
-	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{inbox: inbox}, nil }))
-	server.AllowInsecureAuth = true
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
+	return serveMail(t, listener, nil)
+}
+
+func serveMail(t *testing.T, listener net.Listener, startTLS *tls.Config) (address string, inbox chan delivery) {
+	inbox = make(chan delivery, 10)
+	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) {
+		_, encrypted := conn.TLSConnectionState()
+		return &mailSession{delivery{encrypted: encrypted}, inbox}, nil
+	}))
+	server.AllowInsecureAuth, server.TLSConfig = true, startTLS
 	go server.Serve(listener) //nolint:errcheck // It ends when it is closed.
 	t.Cleanup(func() { server.Close() })
 	return listener.Addr().String(), inbox
@@ -125,6 +136,38 @@ func TestSMTPSNeverSpeaksInTheClear(t *testing.T) {
 	err := must(mailer.SMTP("smtps://office:pass@"+address, placeholderSender)).Send(t.Context(), mailer.Message{ToAddress: maire, Subject: "Hello"})
 	if err == nil || len(inbox) > 0 {
 		t.Errorf("%d delivered: %v", len(inbox), err)
+	}
+}
+
+func TestAnotherMachineGetsMailOnlyAfterSTARTTLS(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	trust := gomail.WithTLSConfig(&tls.Config{RootCAs: certified.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1"})
+	offer := &tls.Config{Certificates: certified.TLS.Certificates}
+	for name, c := range map[string]struct {
+		offer   *tls.Config
+		trust   []gomail.Option
+		refusal string
+	}{
+		"a trusted certificate": {offer, []gomail.Option{trust}, ""},
+		"another certificate":   {offer, nil, "certificate"},
+		"no STARTTLS":           {nil, []gomail.Option{trust}, "STARTTLS"},
+	} {
+		address, inbox := serveMail(t, must(net.Listen("tcp", "127.0.0.1:0")), c.offer)
+		onLoopback := gomail.WithDialContextFunc(func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		})
+		sender := must(mailer.SMTP("smtp://office:pass@mail.invalid", placeholderSender, append(c.trust, onLoopback)...))
+		err := sender.Send(t.Context(), mailer.Message{ToAddress: maire, Subject: "Hello"})
+		if c.refusal != "" {
+			if err == nil || !strings.Contains(err.Error(), c.refusal) || len(inbox) > 0 {
+				t.Errorf("%s: %d delivered: %v", name, len(inbox), err)
+			}
+		} else if err != nil {
+			t.Errorf("%s: %v", name, err)
+		} else if got := <-inbox; !got.encrypted || got.user != "office:pass" {
+			t.Errorf("%s: %+v", name, got)
+		}
 	}
 }
 

@@ -138,3 +138,40 @@ func TestErasingAParentOrAMember(t *testing.T) {
 	teacher.refused("get_assessments", nil, "forbidden", "not a member")
 	r.as(demo.Governor).ok("get_financial_records", nil)
 }
+
+func TestErasureFindsANameHoweverItIsWritten(t *testing.T) {
+	r := started(t)
+	r.exec(`UPDATE pupils SET full_name = 'Łucja "Lu" O''Néill-Ваня' WHERE id = $1`, sian)
+	// So many contacts must not make the search too complex for PostgreSQL.
+	r.exec(`INSERT INTO parent_contacts (organization_id, pupil_id, full_name, email)
+		SELECT $1, $2, n || repeat(' Aoua Eie', 50), md5(n::text) || '@parents.example' FROM generate_series(1, 10) n`, demo.Oakfield, sian)
+	c := r.as(demo.Admin)
+	erased := []string{
+		`Łucja "Lu" O'Néill-Ваня`, `ŁUCJA "LU" O'NÉILL-ВАНЯ`, "lucja “Lu” O’Ne\u0301ill ваня", "Lucja\nLu O'Neill-Ваня",
+		"Maire O Sampla", "x000000000001", "44-7700-900001",
+	}
+	kept := []string{"Lucja read well", "Sampla", "Łukasz Przykład"}
+	for _, text := range append(erased, kept...) {
+		c.ok("get_evidence_matches", object{"frameworkType": "siams", "subcategoryId": "Ask " + text + "."})
+	}
+	r.flush()
+	r.approved(c, "delete_data", subject("pupil", sian, `Łucja "Lu" O'Néill-Ваня`))
+	r.wantRows("Ask "+strings.Join(kept, ".; Ask ")+".", `SELECT request_inputs ->> 'subcategoryId' FROM tool_audit_logs
+		WHERE tool_name = 'get_evidence_matches' AND erased_at IS NULL ORDER BY 1`)
+}
+
+func TestAParentOfTwoIsExportedAndErasedWhole(t *testing.T) {
+	r := started(t)
+	const sibling = "22222222-0000-4000-8000-000000000004"
+	parent := subject("parent", r.query(`SELECT id FROM parent_contacts WHERE email = $1`, maire), "Máire Ó Sampla")
+	r.exec(`INSERT INTO parent_contacts (organization_id, pupil_id, full_name, email) VALUES ($1, $2, 'Máire Ó Sampla', 'Maire@parents.example'),
+		($1, $2, 'Máire Ó Sampla', 'namesake@parents.example'), ($1, $3, 'Seán Ó Sampla', $4)`, demo.Oakfield, sibling, sian, maire)
+	c := r.as(demo.Admin)
+	r.approved(c, "email_parent", object{"pupilId": sibling, "to": maire, "subject": "The younger one", "body": "Hello"})
+
+	want(t, r.approved(c, "export_data", parent).Result["structuredContent"].(object)["result"],
+		"structuredContent.counts.parentContacts", "2", "structuredContent.records.parentMessages.subject", "Welcome back,The younger one")
+	r.approved(c, "delete_data", parent)
+	r.wantTablesWith("younger one", "")
+	r.wantRows("Máire Ó Sampla|namesake@parents.example; Seán Ó Sampla|"+maire, `SELECT full_name, email FROM parent_contacts WHERE full_name LIKE '%Sampla' ORDER BY 1`)
+}

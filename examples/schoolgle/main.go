@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string, p process) (status int) {
 		fmt.Fprintf(p.stderr, "schoolgle: %v (see schoolgle --help)\n", err)
 		return 2
 	}
-	if err := command.Run(p); err != nil && !errors.Is(err, context.Canceled) {
+	if err := command.Run(p); err != nil {
 		fmt.Fprintln(p.stderr, "schoolgle:", err)
 		return 1
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"regexp"
@@ -62,7 +63,7 @@ func demoFolder(t *testing.T) string {
 
 func TestTheDemoOnStdio(t *testing.T) {
 	t.Parallel()
-	cmd, stderr := program(t, []string{"TMPDIR=" + demoFolder(t), "DATABASE_URL=never used"}, "--demo")
+	cmd, stderr := program(t, []string{"TMPDIR=" + demoFolder(t), "DATABASE_URL=never used", "MCPSAFE_SECRET="}, "--demo")
 	stdin := must(cmd.StdinPipe())
 	c := client{wiretest.Attach(t, stdin, must(cmd.StdoutPipe()), wiretest.Modern, nil), t}
 	must(0, cmd.Start())
@@ -71,7 +72,10 @@ func TestTheDemoOnStdio(t *testing.T) {
 	want(t, c.ok("get_financial_records", object{"fiscalYear": "2024-25"}), "organizationId", demo.Oakfield)
 	want(t, decode(c.call("email_parent", letter("Hello")).Text()), "consoleUrl", address)
 	id := c.hold("email_parent", letter("Hello"))
-	decideInConsole(address, printed(t, stderr, demo.Approver.Label+":"), "approve", id)
+	page := decideInConsole(address, printed(t, stderr, demo.Approver.Label+":"), "approve", id)
+	if !strings.Contains(page, "Amara Sample") || !strings.Contains(page, "by Björn Example") {
+		t.Errorf("the console does not say who asked and who decided:\n%s", page)
+	}
 	c.wantStatus(id, "succeeded")
 	if sent := must(os.ReadDir(printed(t, stderr, "written to:"))); len(sent) != 1 {
 		t.Errorf("sent: %v", sent)
@@ -121,6 +125,18 @@ func TestARealDatabaseWithTheOfficialClient(t *testing.T) {
 		t.Errorf("%v", result.Content[0])
 	}
 	r.wantRows(demo.Riverside+"|official", `SELECT organization_id, user_agent FROM tool_audit_logs`)
+}
+
+func TestAnInterruptedCommandFails(t *testing.T) {
+	t.Setenv("DATABASE_URL", newRig(t).url)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for command, expected := range map[string]int{"migrate": 1, "keys revoke " + sian: 1, "serve": 0} {
+		var output strings.Builder
+		if status := run(ctx, strings.Fields(command), process{strings.NewReader(""), &output, &output}); status != expected {
+			t.Errorf("%s: status %d: %s", command, status, &output)
+		}
+	}
 }
 
 func TestBadSettingsSayWhatToDo(t *testing.T) {

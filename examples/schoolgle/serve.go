@@ -34,6 +34,13 @@ type serveCommand struct {
 }
 
 func (c serveCommand) Run(ctx context.Context, p process) error {
+	if err := c.run(ctx, p); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil // A signal is how a server ends.
+}
+
+func (c serveCommand) run(ctx context.Context, p process) error {
 	switch transport := setting("MCP_TRANSPORT"); transport {
 	case "", "stdio":
 	case "sse", "http":
@@ -86,7 +93,7 @@ func (c serveCommand) serve(ctx context.Context, p process, opts service.Options
 	}
 
 	mux := http.NewServeMux()
-	mux.Handle("/console/", console.New(guard, nil))
+	mux.Handle("/console/", console.New(guard, &console.Options{UserName: access.Names(opts.DB)}))
 	mux.HandleFunc("/healthz", guard.ServeReady)
 	web := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 	defer func() {

@@ -125,6 +125,10 @@ func TestAKeyFromCreationToItsEnd(t *testing.T) {
 	r.becomes("ok", read)
 	schoolgle("keys", "revoke", id)
 	r.becomes("key_disabled", read)
+	r.connect(overHTTP, key).call("get_financial_records", nil)
+	const owned = ` WHERE organization_id = $1 AND api_key_id = $2 AND error_code LIKE 'key%' ORDER BY 1`
+	r.wantRows("key_disabled; key_expired", `SELECT DISTINCT error_code FROM tool_audit_logs`+owned, demo.Oakfield, id)
+	r.wantRows("key_disabled", `SELECT DISTINCT error_code FROM access_logs`+owned, demo.Oakfield, id)
 
 	for advice, args := range map[string][]string{
 		"choose from delete:data": {"mcpsafe:approve"}, "has passed": {"read:people", "--expires=2020-01-01"},

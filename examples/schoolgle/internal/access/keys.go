@@ -20,6 +20,7 @@ import (
 
 const (
 	keyPrefix    = "sk_live_"
+	keyUser      = "api_key:" // and its id
 	maxNameBytes = 200
 	selectKeys   = `SELECT id, organization_id, name, permissions, is_active, expires_at, last_used_at FROM api_keys`
 )
@@ -41,19 +42,16 @@ func hashOf(token string) string {
 }
 
 func (k Key) refusal() error {
-	switch {
-	case !k.Active:
-		return authn.ErrDisabled
-	case k.Expires != nil && !time.Now().Before(*k.Expires):
-		return authn.ErrExpired
+	if k.Active && (k.Expires == nil || time.Now().Before(*k.Expires)) {
+		return nil
 	}
-	return nil
+	return &authn.KeyError{Key: authn.Key{ID: k.ID, Tenant: k.School, User: keyUser + k.ID, Enabled: k.Active}}
 }
 
 func (k Key) principal() middleware.Principal {
 	// Approval is for people, whatever a row says.
 	permissions := slices.DeleteFunc(slices.Clone(k.Permissions), func(p string) bool { return strings.HasPrefix(p, "mcpsafe:") })
-	caller := middleware.Principal{Tenant: k.School, User: "api_key:" + k.ID, Key: k.ID, Grants: []middleware.Grant{{Permissions: permissions}}}
+	caller := middleware.Principal{Tenant: k.School, User: keyUser + k.ID, Key: k.ID, Grants: []middleware.Grant{{Permissions: permissions}}}
 	if k.Expires != nil {
 		caller.Expires = *k.Expires
 	}

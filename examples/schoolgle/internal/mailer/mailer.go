@@ -32,13 +32,13 @@ type Message struct{ Sender, ToName, ToAddress, Subject, Body string }
 
 // SMTP returns a mailer for smtp://USER:PASSWORD@HOST:587, which needs STARTTLS
 // unless the host is this machine, or for smtps://, which begins with TLS.
-func SMTP(server, from string) (*Mailer, error) {
+func SMTP(server, from string, options ...mail.Option) (*Mailer, error) {
 	u, err := url.Parse(server)
 	if err != nil || u.Hostname() == "" || u.Scheme != "smtp" && u.Scheme != "smtps" {
 		return nil, errors.New("SMTP_URL is not valid: write smtp://USER:PASSWORD@HOST:587 or smtps://…, with the user and password percent-encoded")
 	}
 	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"smtp": "587", "smtps": "465"}[u.Scheme])) // The client refuses a bad one.
-	options := []mail.Option{mail.WithPort(port), mail.WithTimeout(timeout), mail.WithoutRset()}
+	options = append(options, mail.WithPort(port), mail.WithTimeout(timeout), mail.WithoutRset())
 	auth := mail.SMTPAuthAutoDiscover
 	if u.Scheme == "smtps" {
 		options = append(options, mail.WithSSL())

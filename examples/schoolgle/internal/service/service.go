@@ -30,6 +30,8 @@ type Options struct {
 	Supabase access.Supabase
 	Mailer   *mailer.Mailer // with nil, email_parent says that it is not set up
 	Logger   *slog.Logger
+	// Secrets, unless nil, take the place of MCPSAFE_SECRET.
+	Secrets [][]byte
 	// ConsoleURL, if known, is named when a call is held.
 	ConsoleURL string
 	// LocalToken signs in a stdio client that gives no credential.
@@ -41,8 +43,8 @@ type Service struct {
 	Server *mcp.Server
 	Config mcpsafe.Config
 
-	catalog   *catalog
-	approvals *postgres.Store
+	catalog *catalog
+	store   *postgres.Store // of held calls and suspensions
 }
 
 // New refuses a database that would not keep schools apart.
@@ -54,19 +56,20 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	approvals, err := postgres.OpenPool(ctx, opts.DB.LoginPool(), nil)
+	store, err := postgres.OpenPool(ctx, opts.DB.LoginPool(), &postgres.Options{Secrets: opts.Secrets})
 	if err != nil {
 		return nil, err
 	}
-	box := tools.New(opts.DB, opts.Mailer, approvals)
-	s := &Service{Server: box.Server, approvals: approvals, catalog: &catalog{db: opts.DB, tools: box, log: opts.Logger}}
+	box := tools.New(opts.DB, opts.Mailer, store)
+	s := &Service{Server: box.Server, store: store, catalog: &catalog{db: opts.DB, tools: box, log: opts.Logger}}
 	modules := access.Modules{DB: opts.DB}
 	s.Config = mcpsafe.Config{
 		Auth:         withLocalToken(authn.Cached(signIn.Authenticate, signInMemory), opts.LocalToken),
 		Resolver:     signIn.Resolve,
 		Entitlements: modules.Entitlements,
 		Limits:       modules.Limits,
-		Approvals:    approvals,
+		Approvals:    store,
+		Suspensions:  store,
 		Audit:        []slog.Handler{auditlog.Handler(opts.DB)},
 		AuditResults: true,
 		Stages:       []middleware.Stage{s.catalog.stage(), box.Stage()},
@@ -107,5 +110,5 @@ func (s *Service) Close() error {
 	if s.catalog.stop != nil {
 		s.catalog.stop()
 	}
-	return s.approvals.Close()
+	return s.store.Close()
 }

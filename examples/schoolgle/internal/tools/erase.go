@@ -29,9 +29,15 @@ func (b *Box) deleteData(ctx context.Context, c *call, s subject) (object, error
 		return nil, err
 	}
 	id := *database.ID(s.SubjectID)
-	// Texts under five characters occur everywhere.
-	emptied, _ := c.Query(ctx, `SELECT * FROM erase_from_audit(ARRAY(`+k.related+`),
-		ARRAY(SELECT mention FROM (`+k.mentions+`) found (mention) WHERE length(trim(mention)) >= 5))`, id)
+	mentions, err := collect(ctx, c, pgx.RowTo[string], `SELECT mention FROM (`+k.mentions+`) found (mention) WHERE mention IS NOT NULL`, id)
+	if err != nil {
+		return nil, err
+	}
+	// It reads the school's whole trail, so it may take as long as a call.
+	if _, err := c.Exec(ctx, `SET LOCAL statement_timeout = '2min'`); err != nil {
+		return nil, err
+	}
+	emptied, _ := c.Query(ctx, `SELECT * FROM erase_from_audit(ARRAY(`+k.related+`), $2)`, id, mentionPatterns(mentions))
 	auditRows, err := pgx.CollectRows(emptied, pgx.RowToStructByPos[struct {
 		ID   string
 		Held bool
@@ -39,7 +45,7 @@ func (b *Box) deleteData(ctx context.Context, c *call, s subject) (object, error
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.Exec(ctx, `DELETE FROM `+k.table+` WHERE `+k.key+` = $1`, id); err != nil {
+	if _, err := c.Exec(ctx, `DELETE FROM `+k.table+` WHERE `+k.key+` IN (`+k.related+`)`, id); err != nil {
 		return nil, err
 	}
 	// The guard keeps a held call's arguments, and then its result for a day. That may be a whole export.

@@ -68,9 +68,15 @@ type kind struct {
 	table, key string
 	// records are the queries of an export, by name.
 	records map[string]string
-	// related selects the ids of those whose audit rows go, and mentions the texts that identify them.
+	// related selects the ids that an erasure covers, and mentions the texts that identify their owners.
 	related, mentions string
 }
+
+// sameParent selects a parent's contacts, of which they have one for each child.
+const sameParent = `
+	SELECT other.id FROM parent_contacts given, parent_contacts other WHERE given.id = $1 AND (other.id = given.id
+		OR lower(other.full_name) = lower(given.full_name)
+		AND (lower(other.email) = lower(nullif(given.email, '')) OR other.phone = nullif(given.phone, '')))`
 
 var kinds = map[string]kind{
 	"pupil": {
@@ -87,12 +93,12 @@ var kinds = map[string]kind{
 	"parent": {
 		table: "parent_contacts", key: "id",
 		records: map[string]string{
-			"parentContacts": `SELECT * FROM parent_contacts WHERE id = $1`,
-			"parentMessages": `SELECT * FROM parent_messages WHERE parent_id = $1 ORDER BY sent_at`,
+			"parentContacts": `SELECT * FROM parent_contacts WHERE id IN (` + sameParent + `) ORDER BY id`,
+			"parentMessages": `SELECT * FROM parent_messages WHERE parent_id IN (` + sameParent + `) ORDER BY sent_at`,
 		},
-		related: `SELECT $1::uuid`,
+		related: sameParent,
 		// An e-mail to a parent is recorded under the pupil's id.
-		mentions: `SELECT unnest(ARRAY[full_name, email, phone, pupil_id::text]) FROM parent_contacts WHERE id = $1`,
+		mentions: `SELECT unnest(ARRAY[full_name, email, phone, pupil_id::text]) FROM parent_contacts WHERE id IN (` + sameParent + `)`,
 	},
 	"member": {
 		table: "organization_members", key: "user_id",

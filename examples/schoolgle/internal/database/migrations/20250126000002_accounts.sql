@@ -79,7 +79,9 @@ CREATE TABLE tool_definitions (
     requires_approval boolean NOT NULL DEFAULT false,
     sensitive_fields  text[] NOT NULL DEFAULT '{}' CONSTRAINT sensitive_fields_are_up_to_50_names CHECK (
         cardinality(sensitive_fields) <= 50 AND array_to_string(sensitive_fields || '{end}', ',', '') ~ '^([A-Za-z][A-Za-z0-9_-]{0,63},)*end$'),
-    is_active         boolean NOT NULL DEFAULT true
+    is_active         boolean NOT NULL DEFAULT true,
+    CONSTRAINT erasure_needs_subject_id_and_pupil_id_unmasked
+        CHECK (array_to_string(sensitive_fields, ',') !~* '(^|,)(subject|pupil)[_-]*id(,|$)')
 );
 
 INSERT INTO modules (id, key, name, category, price_monthly, price_annual, default_limits) VALUES

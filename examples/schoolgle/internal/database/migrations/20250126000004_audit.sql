@@ -93,28 +93,30 @@ BEGIN
 END $$;
 CREATE TRIGGER omit_erased BEFORE INSERT ON access_logs FOR EACH ROW EXECUTE FUNCTION omit_erased_from_access();
 
--- Empties the current school's audit rows that are by or about the people, or that mention one of the texts.
+-- Empties the current school's audit rows that are by or about the people, or that match one of the regular expressions.
 -- It is the only way in which a tool can change the trail. It returns those rows, and whether the guard may still hold their calls.
 CREATE FUNCTION erase_from_audit(people uuid[], mentions text[]) RETURNS TABLE (row_id text, held boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 DECLARE
-    school uuid := current_organization_id();
+    school  uuid := current_organization_id();
+    pattern text := array_to_string(mentions || people::text[], '|');
+    -- The slow search comes before the locks, for which the trail of every school may have to wait.
+    calls    text[]   := ARRAY(SELECT id FROM tool_audit_logs WHERE organization_id = school
+                               AND concat(request_inputs, response_output, error_message) ~* pattern);
+    accesses bigint[] := ARRAY(SELECT id FROM access_logs WHERE organization_id = school AND details::text ~* pattern);
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended(school::text || person::text, 0)) FROM unnest(people) person;
     INSERT INTO erased_subjects SELECT school, unnest(people) ON CONFLICT DO NOTHING;
-    mentions := mentions || people::text[];
 
     UPDATE access_logs SET user_id = NULL, ip_address = NULL, details = NULL WHERE organization_id = school AND user_id = ANY (people);
-    UPDATE access_logs SET details = NULL
-    WHERE organization_id = school AND EXISTS (SELECT FROM unnest(mentions) m WHERE strpos(lower(details::text), lower(m)) > 0);
+    UPDATE access_logs SET details = NULL WHERE id = ANY (accesses);
     UPDATE tool_audit_logs SET decided_by = NULL WHERE organization_id = school AND decided_by = ANY (people);
 
     RETURN QUERY WITH emptied AS (
         UPDATE tool_audit_logs SET request_inputs = '"[ERASED]"', response_output = NULL, error_message = NULL, erased_at = now(),
             approval_status = CASE WHEN approval_status = 'pending' THEN 'cancelled' ELSE approval_status END,
             response_status = CASE WHEN response_status = 'pending_approval' THEN 'blocked' ELSE response_status END
-        WHERE organization_id = school AND (user_id = ANY (people) OR subject_id = ANY (people) OR EXISTS (
-            SELECT FROM unnest(mentions) m WHERE strpos(lower(concat(request_inputs, response_output, error_message)), lower(m)) > 0))
+        WHERE organization_id = school AND (user_id = ANY (people) OR subject_id = ANY (people) OR id IN (SELECT unnest(calls)))
         RETURNING id, approval_status IS NOT NULL AND request_timestamp > now() - interval '3 days')
     SELECT * FROM emptied;
     UPDATE tool_audit_logs SET user_id = NULL, ip_address = NULL, user_agent = NULL, session_id = NULL
