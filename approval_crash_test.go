@@ -116,7 +116,7 @@ func TestPromise5HoldsAcrossProcessesThatAreKilled(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer recorder.Close(t.Context())
-	queue, err := approval.NewQueue(approval.QueueConfig{Store: f.store, Record: recorder.Act})
+	queue, err := approval.NewQueue(approval.QueueConfig{Store: f.store, Record: recorder.RecordAction})
 	if err != nil {
 		t.Fatal(err)
 	}

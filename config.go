@@ -160,6 +160,7 @@ func (c Config) withDefaults() (Config, error) {
 		c.Limiter = new(ratelimit.Memory)
 	}
 	c.Stages, c.Logger = slices.Clone(c.Stages), cmp.Or(c.Logger, slog.Default())
+	c.Redactor = cmp.Or(c.Redactor, redact.Default())
 
 	h := &c.HTTP
 	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerTenant, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || h.SessionTimeout < 0 {

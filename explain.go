@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -154,8 +152,8 @@ func (e *Explainer) Explain(ctx context.Context, q Question) Explanation {
 	return e.narrate(q, e.chain.Explain(ctx, middleware.Call{Caller: q.Caller, Kind: kind, Name: q.Name, Arguments: q.Arguments}))
 }
 
-// A Row is one tool, resource or prompt in the role-by-tool table.
-type Row struct {
+// A TableRow is one tool, resource or prompt in the role-by-tool table.
+type TableRow struct {
 	Kind  middleware.Kind `json:"kind"`
 	Name  string          `json:"name"`
 	Class string          `json:"class"`
@@ -164,14 +162,14 @@ type Row struct {
 }
 
 // Table returns what each of the policy's roles may do in a tenant.
-func (e *Explainer) Table(ctx context.Context, tenant string) ([]Row, error) {
+func (e *Explainer) Table(ctx context.Context, tenant string) ([]TableRow, error) {
 	targets, err := e.chain.Targets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]Row, len(targets))
+	rows := make([]TableRow, len(targets))
 	for i, t := range targets {
-		rows[i] = Row{t.Kind, t.Name, t.Rule.Class.String(), map[string]Explanation{}}
+		rows[i] = TableRow{t.Kind, t.Name, t.Rule.Class.String(), map[string]Explanation{}}
 		for _, role := range e.book.roleNames {
 			caller := middleware.Principal{Tenant: tenant, User: "any " + role, Grants: []middleware.Grant{{Role: role}}}
 			q := Question{Caller: caller, Kind: t.Kind, Name: t.Name}
@@ -184,46 +182,4 @@ func (e *Explainer) Table(ctx context.Context, tenant string) ([]Row, error) {
 // Targets returns what the server offers, each with its merged rule.
 func (e *Explainer) Targets(ctx context.Context) ([]middleware.Target, error) {
 	return e.chain.Targets(ctx)
-}
-
-// Findings returns the ways in which the policy does not fit the server: each
-// rule that matches nothing, and each target that is blocked because its rule cannot be applied.
-func (e *Explainer) Findings(ctx context.Context) ([]string, error) {
-	targets, err := e.chain.Targets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var findings []string
-	for _, t := range targets {
-		if t.Problem == nil {
-			continue
-		}
-		if _, err := e.book.rule(t.Kind, t.Name, t.Class); err != nil {
-			findings = append(findings, err.Error())
-			continue
-		}
-		finding := fmt.Sprintf("the %s %q is blocked: %v", t.Kind, t.Name, t.Problem)
-		sources := e.book.sources(t.Kind, t.Name, t.Class)
-		maps.DeleteFunc(sources, func(key, _ string) bool { return !strings.HasPrefix(t.Problem.Error(), key) })
-		for _, source := range sources {
-			finding = source + ": " + finding
-		}
-		findings = append(findings, finding)
-	}
-	if e.standIn != nil {
-		return findings, nil
-	}
-	return append(findings, e.book.unmatchedAmong(targets)...), nil
-}
-
-func (b *rulebook) unmatchedAmong(targets []middleware.Target) []string {
-	names := map[middleware.Kind][]string{}
-	for _, t := range targets {
-		names[t.Kind] = append(names[t.Kind], t.Name)
-	}
-	var warnings []string
-	for _, kind := range []middleware.Kind{middleware.KindTool, middleware.KindResource, middleware.KindPrompt} {
-		warnings = append(warnings, b.unmatched(kind, names[kind])...)
-	}
-	return warnings
 }

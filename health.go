@@ -3,26 +3,19 @@ package mcpsafe
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpsafe/mcpsafe/approval"
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/internal/cache"
-	"github.com/mcpsafe/mcpsafe/middleware"
 )
 
 const (
 	probeInterval = time.Second
 	probeTimeout  = 2 * time.Second
-
-	countInterval = 5 * time.Second
-	countPage     = 1000
-	maxCounted    = 10_000
 )
 
 // probes keep the store's load the same however often the guard is asked how it is.
@@ -75,7 +68,7 @@ func (g *Guard) probeStore(ctx context.Context, _ struct{}) (works bool, _ error
 	_, err := g.cfg.Store.KeyByID(ctx, "readiness")
 	works = err == nil || errors.Is(err, authn.ErrNoKey)
 	if wasDown := g.probes.storeDown.Swap(!works); !works && !wasDown {
-		g.cfg.Logger.Error("mcpsafe: not ready, since the store cannot be read", "cause", middleware.Call{}.Redactor().Text(err.Error()))
+		g.cfg.Logger.Error("mcpsafe: not ready, since the store cannot be read", "cause", g.cfg.Redactor.Text(err.Error()))
 	}
 	return works, nil
 }
@@ -93,27 +86,3 @@ func writeHealth(w http.ResponseWriter, failing []string) {
 
 // AuditBacklog returns how many of this process's audit entries wait to be committed.
 func (g *Guard) AuditBacklog() int { return g.recorder.Backlog() }
-
-// PendingApprovals returns how many of this server's held calls wait for a
-// decision, in all tenants and replicas. It counts to 10,000, at most every five seconds.
-func (g *Guard) PendingApprovals(ctx context.Context) (int, error) {
-	if g.cfg.Approvals == nil {
-		return 0, nil
-	}
-	return g.probes.pending.Get(ctx, struct{}{}, g.countPending)
-}
-
-func (g *Guard) countPending(ctx context.Context, _ struct{}) (count int, _ error) {
-	filter := approval.Filter{Server: g.cfg.Name, Status: approval.Pending, Limit: countPage}
-	for count < maxCounted {
-		page, err := g.cfg.Approvals.Approvals(ctx, filter)
-		if err != nil {
-			return 0, fmt.Errorf("mcpsafe: counting pending approvals: %w", err)
-		}
-		if count += len(page); len(page) < countPage {
-			break
-		}
-		filter.After = page[len(page)-1].ID
-	}
-	return count, nil
-}

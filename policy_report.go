@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
+	"github.com/mcpsafe/mcpsafe/internal/printable"
 	"github.com/mcpsafe/mcpsafe/internal/strictyaml"
 )
 
@@ -75,11 +75,11 @@ func (o policyOrigin) line(path policyPath) int {
 func (o policyOrigin) position(line int) string {
 	switch {
 	case line == 0:
-		return printableText(o.file)
+		return printable.Line(o.file)
 	case o.file == "":
 		return "line " + strconv.Itoa(line)
 	}
-	return printableText(o.file) + ":" + strconv.Itoa(line)
+	return printable.Line(o.file) + ":" + strconv.Itoa(line)
 }
 
 // cite returns where an entry sets a key, such as `policy.yaml:12 (tools."debug_*")`.
@@ -93,7 +93,7 @@ func (o policyOrigin) cite(entry policyPath, keys ...string) string {
 
 // describe returns one line that is safe to print, whatever the file held.
 func (o policyOrigin) describe(line int, path policyPath, message string) string {
-	parts := []string{cmp.Or(o.position(line), "policy"), path.String(), printableText(shorten(message, maxProblemRunes))}
+	parts := []string{cmp.Or(o.position(line), "policy"), path.String(), printable.Line(shorten(message, maxProblemRunes))}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
@@ -103,18 +103,6 @@ func shorten(text string, limit int) string {
 		return string(runes[:limit/2]) + "…" + string(runes[len(runes)-limit/2:])
 	}
 	return text
-}
-
-func printableText(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
 
 // A policyReport gathers problems, so that one attempt shows them all.
@@ -171,7 +159,7 @@ func (r *policyReport) err() error {
 type unreadablePolicyError struct{ cause error }
 
 func (e unreadablePolicyError) Error() string {
-	return "cannot read the policy: " + printableText(e.cause.Error())
+	return "cannot read the policy: " + printable.Line(e.cause.Error())
 }
 
 func (e unreadablePolicyError) Unwrap() error { return e.cause }

@@ -59,7 +59,7 @@ func (g *Guard) reload(ctx context.Context, path string, data []byte, unreadable
 	digest := sha256.Sum256(data)
 	// Protective, so that a policy can be tightened even while the trail is broken.
 	action := middleware.Action{Name: "policy.reload", Protective: true, Details: map[string]any{"file": path, "sha256": hex.EncodeToString(digest[:])}}
-	err := g.recorder.Act(ctx, action, func() error {
+	err := g.recorder.RecordAction(ctx, action, func() error {
 		if unreadable != nil {
 			return unreadable
 		}

@@ -33,7 +33,7 @@ func Example() {
 	runner, err := approval.NewRunner(approval.RunnerConfig{
 		Server: "notes", Store: store,
 		// A real server looks up the requester's present rights here.
-		Resolve: func(ctx context.Context, stored middleware.Principal) (context.Context, middleware.Principal, error) {
+		Resolver: func(ctx context.Context, stored middleware.Principal) (context.Context, middleware.Principal, error) {
 			return ctx, stored, nil
 		},
 	})

@@ -54,7 +54,7 @@ func NewQueue(cfg QueueConfig) (*Queue, error) {
 		cfg.Record = func(_ context.Context, _ middleware.Action, do func() error) error { return do() }
 	}
 	if cfg.Redactor == nil {
-		cfg.Redactor = middleware.Call{}.Redactor()
+		cfg.Redactor = redact.Default()
 	}
 	return &Queue{cfg, bounded{cfg.Store}, vault}, nil
 }

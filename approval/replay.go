@@ -86,7 +86,7 @@ func (r *Runner) resolve(call *middleware.Call, stored middleware.Principal) (_ 
 	defer middleware.Recover(&err)
 	resolving, cancel := context.WithTimeout(r.life, resolveTimeout)
 	defer cancel()
-	ctx, caller, err := r.cfg.Resolve(resolving, stored)
+	ctx, caller, err := r.cfg.Resolver(resolving, stored)
 	if err != nil {
 		return nil, err
 	}

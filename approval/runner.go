@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 const (
@@ -39,14 +40,16 @@ type RunnerConfig struct {
 	// Server names the calls that this runner holds and runs. Replicas share it.
 	Server string
 	Store  Store
-	// Resolve returns a requester's present rights, and the context that their handler needs.
-	Resolve func(ctx context.Context, stored middleware.Principal) (context.Context, middleware.Principal, error)
+	// Resolver returns a requester's present rights, and the context that their handler needs.
+	Resolver func(ctx context.Context, stored middleware.Principal) (context.Context, middleware.Principal, error)
 	// Scopes returns those in which a call's approver needs the permission.
 	// With nil, only tenant-wide approvers can decide.
 	Scopes func(context.Context, middleware.Call) ([]middleware.Scope, error)
 
 	Options
-	Logger *slog.Logger // the default is [slog.Default]
+	// Redactor masks the causes that are logged. Nil masks secrets and personal data.
+	Redactor *redact.Redactor
+	Logger   *slog.Logger // the default is [slog.Default]
 }
 
 // A Runner holds a server's calls, and runs them once they are approved.
@@ -75,8 +78,8 @@ func NewRunner(cfg RunnerConfig) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Server == "" || cfg.Resolve == nil {
-		return nil, errors.New("approval: a runner needs the Server's name and a Resolve function")
+	if cfg.Server == "" || cfg.Resolver == nil {
+		return nil, errors.New("approval: a runner needs the Server's name and a Resolver function")
 	}
 	if cfg.Lifetime < 0 || cfg.MaxPending < 0 || cfg.Standing < 0 {
 		return nil, errors.New("approval: Lifetime, MaxPending or Standing is negative: leave it zero for the default")
@@ -143,7 +146,7 @@ func (r *Runner) warn(what, id string, err error) {
 		err = denial.Cause
 	}
 	r.logBudget.Do(func() {
-		r.cfg.Logger.Warn("mcpsafe: "+what, "approval", id, "cause", middleware.Call{}.Redactor().Text(err.Error()))
+		r.cfg.Logger.Warn("mcpsafe: "+what, "approval", id, "cause", cmp.Or(r.cfg.Redactor, redact.Default()).Text(err.Error()))
 	})
 }
 

@@ -14,12 +14,12 @@ import (
 // protectiveWait is all that a hung trail can delay the stop button by.
 const protectiveWait = 250 * time.Millisecond
 
-// Act is a [middleware.RecordAction]: it calls do between a "started" entry and
-// an outcome, both with the method "operator". Do may add to the action's Details.
+// RecordAction is a [middleware.RecordAction]: it calls do between a "started" entry
+// and an outcome, both with the method "operator". Do may add to the action's Details.
 //
 // Unless the action is protective, do is not called without the first entry.
 // Once do has succeeded, a trail that cannot be written is only logged.
-func (r *Recorder) Act(ctx context.Context, action middleware.Action, do func() error) (failure error) {
+func (r *Recorder) RecordAction(ctx context.Context, action middleware.Action, do func() error) (failure error) {
 	began := time.Now()
 	call := callid.New(began)
 	record := func(ctx context.Context, outcome middleware.Outcome) (err error) {

@@ -31,7 +31,7 @@ func TestAHungTrailHardlyDelaysAProtectiveActionAndStopsAnyOther(t *testing.T) {
 				t.Fatal(err)
 			}
 			began, delay := time.Now(), time.Duration(-1)
-			err = recorder.Act(t.Context(), middleware.Action{Name: "suspend", Protective: protective}, func() error {
+			err = recorder.RecordAction(t.Context(), middleware.Action{Name: "suspend", Protective: protective}, func() error {
 				delay = time.Since(began)
 				return nil
 			})

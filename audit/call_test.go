@@ -13,7 +13,7 @@ func TestOperatorsCallIDsBeginWithTheTime(t *testing.T) {
 	tr := newTrail(t)
 	before := time.Now().UnixMicro()
 	tr.add(audit.Entry{Name: "recorded"})
-	must(t, newRecorder(t, audit.Config{Store: tr}).Act(t.Context(), middleware.Action{Name: "acted"}, func() error { return nil }))
+	must(t, newRecorder(t, audit.Config{Store: tr}).RecordAction(t.Context(), middleware.Action{Name: "acted"}, func() error { return nil }))
 	tr.erase("acme", "bob")
 	entries := tr.entries(audit.Filter{})
 	if len(entries) != 5 {

@@ -291,7 +291,7 @@ func TestAnActionNamesItsUserUntilTheyAreErased(t *testing.T) {
 	recorder := newRecorder(t, audit.Config{Store: tr})
 	for _, action := range [][2]string{{"acme", user}, {"", user}, {"zeta", user}, {"acme", "password=hunter2"}} {
 		details := map[string]any{"user": action[1], "reason": "ask bob@example.com"}
-		must(t, recorder.Act(t.Context(), middleware.Action{Name: "suspend", Tenant: action[0], Details: details}, func() error { return nil }))
+		must(t, recorder.RecordAction(t.Context(), middleware.Action{Name: "suspend", Tenant: action[0], Details: details}, func() error { return nil }))
 	}
 	const named, secret = `{"reason":"ask [REDACTED]","user":"` + user + `"}`, `{"reason":"ask [REDACTED]","user":"password=[REDACTED]"}`
 	wantArguments := func(want ...string) {

@@ -143,12 +143,9 @@ func readError(err error) error { return fmt.Errorf("audit: reading the trail: %
 
 // Usage counts one tenant's calls to one tool, by outcome.
 type Usage struct {
-	Tenant  string `json:"tenant"`
-	Name    string `json:"name"`
-	Success int64  `json:"success"`
-	Error   int64  `json:"error"`
-	Denied  int64  `json:"denied"`
-	Pending int64  `json:"pending"`
+	Tenant string `json:"tenant"`
+	Name   string `json:"name"`
+	Counts
 }
 
 // CountUsage yields the usage among the entries that match, in order of tenant

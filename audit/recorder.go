@@ -71,7 +71,7 @@ func NewRecorder(ctx context.Context, cfg Config) (*Recorder, error) {
 	}
 	r := &Recorder{
 		server: cfg.Server, results: cfg.Results, log: cmp.Or(cfg.Logger, slog.Default()),
-		redactor: cmp.Or(cfg.Redactor, middleware.Call{}.Redactor()), queue: newQueue(),
+		redactor: cmp.Or(cfg.Redactor, redact.Default()), queue: newQueue(),
 		closing: make(chan struct{}), flushed: make(chan struct{}), ticked: make(chan struct{}), written: make(chan struct{}),
 	}
 	sink, err := r.openSink(ctx, cfg)

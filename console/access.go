@@ -181,6 +181,7 @@ func (q *request) suspend() error {
 		return refuse(http.StatusConflict, "There are %d suspensions already. Resume some, revoke keys instead, or stop the whole tenant.", maxSuspensions)
 	}
 	s := suspend.Suspension{Target: target, By: q.operator.User, Reason: reason, ByTenant: true}
+	s.Reason = q.Redactor.Text(s.Reason)
 	if err := q.Button.Suspend(context.WithoutCancel(q.ctx), s, q.record); err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func (c *console) checkChain() {
 		if _, broken := errors.AsType[*audit.Break](err); broken {
 			result = "broken"
 		}
-		c.Logger.Error("mcpsafe: the audit trail did not verify", "cause", middleware.Call{}.Redactor().Text(err.Error()))
+		c.Logger.Error("mcpsafe: the audit trail did not verify", "cause", c.Redactor.Text(err.Error()))
 	}
 	c.chain.mu.Lock()
 	defer c.chain.mu.Unlock()

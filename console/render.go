@@ -193,7 +193,7 @@ func (q *request) explain(err error) *refusal {
 	}
 	if denial.Cause != nil && q.r.Context().Err() == nil {
 		q.logBudget.Do(func() {
-			q.Logger.Error("mcpsafe: a console request failed", "cause", middleware.Call{}.Redactor().Text(denial.Cause.Error()))
+			q.Logger.Error("mcpsafe: a console request failed", "cause", q.Redactor.Text(denial.Cause.Error()))
 		})
 	}
 	return &refusal{http.StatusServiceUnavailable, "The server could not do this at the moment. Try again shortly; its log has the cause."}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcpsafe/mcpsafe/internal/suggest"
 	"github.com/mcpsafe/mcpsafe/mcpsafetest/internal/schemagen"
-	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 // canary looks like nothing that a detector knows, so only a field's name can get it masked.
@@ -157,7 +157,7 @@ func differingLetters(a, b string) int {
 
 // isSecretName asks the redactor's built-in list.
 func isSecretName(name string) bool {
-	return !bytes.Contains(middleware.Call{}.Redactor().SecretsOnly().JSON([]byte(compact(map[string]string{name: canary}))), []byte(canary))
+	return !bytes.Contains(redact.Default().SecretsOnly().JSON([]byte(compact(map[string]string{name: canary}))), []byte(canary))
 }
 
 var (

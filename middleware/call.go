@@ -3,7 +3,6 @@ package middleware
 import (
 	"encoding/json"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -92,7 +91,7 @@ func (c Call) Argument(name string) (string, bool) {
 func (c Call) Redactor() *redact.Redactor {
 	redactor := c.redactor
 	if redactor == nil {
-		redactor = defaultRedactor()
+		redactor = redact.Default()
 	}
 	if token := c.Caller.Token.Reveal(); token != "" {
 		return redactor.WithValues(token)
@@ -109,14 +108,6 @@ func (c Call) EchoRedactor() *redact.Redactor {
 	}
 	return redactor.WithValues(redactor.Values(c.Arguments)...)
 }
-
-var defaultRedactor = sync.OnceValue(func() *redact.Redactor {
-	redactor, err := redact.New(redact.Config{})
-	if err != nil {
-		panic(err) // The zero Config is valid.
-	}
-	return redactor
-})
 
 // An Outcome is how a call stands.
 type Outcome string

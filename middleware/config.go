@@ -95,7 +95,7 @@ func newSetup(chain *Chain, cfg ChainConfig) (*setup, error) {
 		cfg.Rounds.Spend = chain.spent.spend
 	}
 	cfg.Stages = slices.Clone(cfg.Stages)
-	cfg.Redactor = cmp.Or(cfg.Redactor, defaultRedactor())
+	cfg.Redactor = cmp.Or(cfg.Redactor, redact.Default())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 
 	s := &setup{ChainConfig: cfg, holds: slices.ContainsFunc(cfg.Stages, func(s Stage) bool { return s.Holds })}

@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Mask stands in for a masked value.
@@ -62,6 +63,14 @@ type Redactor struct {
 	detectors    []Detector
 	key          []byte
 }
+
+// Default returns the Redactor of the zero [Config], which masks secrets and personal data.
+func Default() *Redactor { return builtIn() }
+
+var builtIn = sync.OnceValue(func() *Redactor {
+	r, _ := New(Config{}) // The zero Config is valid.
+	return r
+})
 
 // New returns a Redactor for cfg, or an error that names the field at fault.
 func New(cfg Config) (*Redactor, error) {

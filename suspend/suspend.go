@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpsafe/mcpsafe/internal/cache"
 	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 const maxReasonBytes = 2000
@@ -108,7 +109,7 @@ func (b *Button) Suspend(ctx context.Context, s Suspension, record middleware.Re
 	if s.ByTenant && s.Tenant == "" {
 		return errors.New("a tenant's own suspension must name that tenant")
 	}
-	s.Created, s.Reason = time.Now().UTC(), middleware.Call{}.Redactor().Text(s.Reason)
+	s.Created, s.Reason = time.Now().UTC(), redact.Default().Text(s.Reason)
 	action := s.action("suspend", s.By)
 	if action.Protective = true; s.Reason != "" {
 		action.Details["reason"] = s.Reason

@@ -17,7 +17,7 @@ import (
 // lastTryWait is how long entries that could not be written get before the program ends.
 const lastTryWait = time.Second
 
-// perform is [audit.Recorder.Act] on the open store, in the name of whoever runs the command.
+// perform is [audit.Recorder.RecordAction] on the open store, in the name of whoever runs the command.
 // A trail that cannot be opened counts as one that cannot be written.
 func (s *session) perform(ctx context.Context, action middleware.Action, change func() error) error {
 	action.User, action.Transport = cmp.Or(action.User, s.actor()), "cli"
@@ -38,9 +38,9 @@ func (s *session) perform(ctx context.Context, action middleware.Action, change 
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastTryWait)
 		defer cancel()
-		_ = recorder.Close(ctx) // Act has reported every entry that is left.
+		_ = recorder.Close(ctx) // RecordAction has reported every entry that is left.
 	}()
-	return recorder.Act(ctx, action, change)
+	return recorder.RecordAction(ctx, action, change)
 }
 
 // unrecordedLog passes on a recorder's warning about an action. The rest of its log would only repeat its errors.

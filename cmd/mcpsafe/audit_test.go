@@ -184,7 +184,7 @@ func TestAuditTailFollows(t *testing.T) {
 
 func TestAuditUsage(t *testing.T) {
 	got := jsonLines[audit.Usage](t, newAuditHarness(t).ok("audit", "usage", "--json").stdout)
-	want := []audit.Usage{{Tenant: "acme", Name: "list", Success: 2, Denied: 1}, {Tenant: "zeta", Name: "drop", Success: 1}}
+	want := []audit.Usage{{Tenant: "acme", Name: "list", Counts: audit.Counts{Success: 2, Denied: 1}}, {Tenant: "zeta", Name: "drop", Counts: audit.Counts{Success: 1}}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -99,4 +101,23 @@ func showStatus(enabled bool, expires time.Time) string {
 		return "expired"
 	}
 	return "active"
+}
+
+// logger writes to stderr, which from then on is safe to share between goroutines.
+func (s *session) logger() *slog.Logger {
+	if _, shared := s.stderr.(*sharedWriter); !shared {
+		s.stderr = &sharedWriter{out: s.stderr}
+	}
+	return slog.New(slog.NewTextHandler(s.stderr, nil))
+}
+
+type sharedWriter struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func (w *sharedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.out.Write(p)
 }

@@ -23,7 +23,7 @@ const (
 )
 
 type listenFlags struct {
-	Listen        string   `group:"HTTP" placeholder:"ADDR" help:"Serve /mcp, /healthz and /readyz here, such as 127.0.0.1:8080, in place of stdio."`
+	Listen        string   `group:"HTTP" placeholder:"ADDR" help:"Serve /mcp, /console/, /healthz and /readyz here, such as 127.0.0.1:8080, in place of stdio."`
 	AllowedHost   []string `group:"HTTP" placeholder:"HOST" help:"A name that the proxy answers to. Needed behind a reverse proxy on the same machine."`
 	AllowedOrigin []string `group:"HTTP" placeholder:"ORIGIN" help:"A web origin that may call, such as https://app.example.com."`
 	TrustedProxy  []string `group:"HTTP" placeholder:"CIDR" help:"An address or range whose X-Forwarded-For is believed."`

@@ -2,15 +2,12 @@ package main
 
 import (
 	"context"
-	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/mcpsafe/mcpsafe/approval"
@@ -88,23 +85,4 @@ func parseHeaders(lines []string) (http.Header, error) {
 		header.Add(name, value)
 	}
 	return header, nil
-}
-
-// logger writes to stderr, which from then on is safe to share between goroutines.
-func (s *session) logger() *slog.Logger {
-	if _, shared := s.stderr.(*sharedWriter); !shared {
-		s.stderr = &sharedWriter{out: s.stderr}
-	}
-	return slog.New(slog.NewTextHandler(s.stderr, nil))
-}
-
-type sharedWriter struct {
-	mu  sync.Mutex
-	out io.Writer
-}
-
-func (w *sharedWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.out.Write(p)
 }

@@ -62,7 +62,7 @@ func open(ctx context.Context, s settings) (_ *app, err error) {
 		return nil, err
 	}
 	a.hub = relay.NewHub(a.space, func(ctx context.Context, act middleware.Action, do func() error) error {
-		return a.guard.Record(ctx, act, do)
+		return a.guard.RecordAction(ctx, act, do)
 	})
 	a.tools = tools.NewServer(a.route)
 	if s.standIn.Site != "" {

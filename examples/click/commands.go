@@ -79,7 +79,7 @@ func (c command) createKey(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, recorder.Close(ctx)) }()
 	details := map[string]any{"user": *user, "role": *role}
-	return recorder.Act(ctx, middleware.Action{Name: "keys.create", Tenant: tenant, User: localUser.User, Transport: "cli", Details: details}, func() error {
+	return recorder.RecordAction(ctx, middleware.Action{Name: "keys.create", Tenant: tenant, User: localUser.User, Transport: "cli", Details: details}, func() error {
 		token, key, err := authn.CreateKey(ctx, store, authn.Key{Tenant: tenant, User: *user, Grants: []middleware.Grant{{Role: *role}}})
 		if err == nil {
 			details["id"] = key.ID

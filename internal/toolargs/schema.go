@@ -76,13 +76,6 @@ func (s *Schema) Declares(name string) bool {
 	return slices.ContainsFunc(s.top, func(r *rule) bool { return r.property(name) != nil })
 }
 
-// Requires reports whether name is required at the top level, also through $ref and allOf.
-func (s *Schema) Requires(name string) bool {
-	return slices.ContainsFunc(s.top, func(r *rule) bool {
-		return r.object != nil && r.object.fields[name] != nil && r.object.fields[name].required
-	})
-}
-
 // JSON returns the schema as it marshals. Do not change it.
 func (s *Schema) JSON() json.RawMessage { return s.text }
 

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/ratelimit"
+	"github.com/mcpsafe/mcpsafe/redact"
 )
 
 // probePause spares all but one call a second the wait for a Redis that is down.
@@ -37,6 +37,6 @@ func (f *fallback) note(err error) {
 		}
 	} else if f.nextProbe.Swap(new(time.Now().Add(probePause))) == nil {
 		f.log.Error("mcpsafe: rate limits are counted in this process alone until Redis answers",
-			"cause", middleware.Call{}.Redactor().Text(err.Error()))
+			"cause", redact.Default().Text(err.Error()))
 	}
 }

@@ -181,7 +181,7 @@ func auditCountsUsage(t *testing.T, store audit.Archive) {
 	for i, outcome := range []middleware.Outcome{middleware.OutcomeSuccess, middleware.OutcomeError, middleware.OutcomeDenied, middleware.OutcomePending} {
 		addEntries(t, store, slices.Repeat([]audit.Entry{call("acme", "add", "create", outcome)}, i+1)...)
 	}
-	all := []audit.Usage{{Tenant: "acme", Name: "add", Success: 1, Error: 2, Denied: 3, Pending: 4}, {Tenant: "zeta", Name: "add", Success: 1}}
+	all := []audit.Usage{{Tenant: "acme", Name: "add", Counts: audit.Counts{Success: 1, Error: 2, Denied: 3, Pending: 4}}, {Tenant: "zeta", Name: "add", Counts: audit.Counts{Success: 1}}}
 	for tenant, want := range map[string][]audit.Usage{"": all, "zeta": all[1:]} {
 		var got []audit.Usage
 		err := store.CountAudit(t.Context(), audit.Filter{Tenant: tenant}, func(usage audit.Usage) bool {

@@ -140,7 +140,7 @@ func (v *visit) owner() workspace.Owner {
 
 // record puts what do does in the audit trail.
 func (v *visit) record(name string, details map[string]any, do func() error) error {
-	return v.Guard.Record(v.r.Context(), middleware.Action{
+	return v.Guard.RecordAction(v.r.Context(), middleware.Action{
 		Name: name, Tenant: v.caller.Tenant, User: v.caller.User, Key: v.caller.Key, Transport: "review", Details: details,
 	}, do)
 }

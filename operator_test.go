@@ -40,15 +40,15 @@ func TestAuthorizeGuardsAPageOfYourOwn(t *testing.T) {
 	}
 }
 
-func TestRecordPutsAHostsActionInTheTrail(t *testing.T) {
+func TestRecordActionPutsAHostsActionInTheTrail(t *testing.T) {
 	f := newFixture(t, nil)
 	f.protect(`roles: {viewer: {permissions: [read]}}`, mcpsafe.Config{})
 	runs := 0
 	do := func() error { runs++; return nil }
-	if f.guard.Record(t.Context(), middleware.Action{Name: "pages.edit"}, do) == nil {
+	if f.guard.RecordAction(t.Context(), middleware.Action{Name: "pages.edit"}, do) == nil {
 		t.Error("an action by nobody was accepted")
 	}
-	if err := f.guard.Record(t.Context(), middleware.Action{Name: "pages.edit", Tenant: "acme", User: "ada"}, do); err != nil {
+	if err := f.guard.RecordAction(t.Context(), middleware.Action{Name: "pages.edit", Tenant: "acme", User: "ada"}, do); err != nil {
 		t.Fatal(err)
 	}
 	trail := f.trail()

@@ -1,4 +1,3 @@
-// Package backstage lends the console and the test kit the parts of a guard that are not public API.
 package backstage
 
 import (
@@ -12,17 +11,19 @@ import (
 	"github.com/mcpsafe/mcpsafe/entitle"
 	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/rbac"
+	"github.com/mcpsafe/mcpsafe/redact"
 	"github.com/mcpsafe/mcpsafe/suspend"
 )
 
-// Of returns the parts of a *mcpsafe.Guard. The root package sets it.
-var Of func(guard any) Parts
+// ConsoleOf returns what the console needs of a *mcpsafe.Guard. The root package sets it.
+var ConsoleOf func(guard any) Console
 
-// Parts are what the console needs of a guard.
-type Parts struct {
-	Name   string
-	Logger *slog.Logger
-	Shadow bool
+// A Console is what the console needs of a guard.
+type Console struct {
+	Name     string
+	Logger   *slog.Logger
+	Redactor *redact.Redactor
+	Shadow   bool
 	// Secrets are the store's, or empty without one.
 	Secrets [][]byte
 

@@ -1,0 +1,85 @@
+package mcpsafe
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/suspend"
+)
+
+// Authorize guards a web page of your own as the console's pages are guarded.
+// It signs token in, and refuses a host that the guard does not answer to, a
+// flood, a suspended caller, and one who lacks permission in their whole tenant.
+// The error is a *[middleware.Denial]. Cross-site forms are yours to refuse.
+func (g *Guard) Authorize(r *http.Request, token, permission string) (middleware.Principal, error) {
+	if err := g.web.edge.CheckHost(r); err != nil {
+		return middleware.Principal{}, middleware.Deny(middleware.CodeForbidden, "This server does not answer to that host name. Add it to the allowed hosts.")
+	}
+	caller, err := g.signInOperator(r, nil, token)
+	if err == nil {
+		err = g.button.Check(r.Context(), caller, "")
+	}
+	if err == nil && !g.inForce.Load().book.roles.Allows(caller, permission) {
+		err = middleware.Deny(middleware.CodeForbidden, "This needs the permission %s. Ask an administrator for it.", permission)
+	}
+	if err != nil {
+		return middleware.Principal{}, middleware.AsDenial(err)
+	}
+	return caller, nil
+}
+
+func (g *Guard) signInOperator(r *http.Request, auth authn.Func, token string) (middleware.Principal, error) {
+	if auth == nil {
+		auth = g.cfg.Auth
+	}
+	v := &visit{guard: g, token: middleware.NewToken(token), request: r, remote: g.web.edge.Client(r)}
+	ctx, cancel := context.WithTimeout(r.Context(), authTimeout)
+	defer cancel()
+	operator, err := v.authenticateWith(ctx, auth)
+	if err == nil {
+		err = g.inForce.Load().flood.Caller(operator)
+	}
+	if err == nil {
+		return operator, nil
+	}
+	if errors.Is(err, authn.ErrMissing) {
+		return middleware.Principal{}, err // A first visit is no failed sign-in.
+	}
+	call := middleware.Call{Method: r.Method, Caller: operator, Origin: v.origin()}
+	call.Origin.Transport = "console"
+	return middleware.Principal{}, g.chain.Refused(r.Context(), call, err)
+}
+
+// RecordAction puts something that an operator does outside MCP in the audit trail.
+// It is a [middleware.RecordAction]: do runs only once the action is recorded.
+func (g *Guard) RecordAction(ctx context.Context, action middleware.Action, do func() error) error {
+	if action.Name == "" || action.User == "" {
+		return errors.New("mcpsafe: an action needs a Name and a User")
+	}
+	if action.Server == "" {
+		action.Server = g.cfg.Name
+	}
+	return g.recorder.RecordAction(ctx, action, do)
+}
+
+// Suspend presses the stop button: calls that match s are refused, running ones
+// are cancelled and held ones wait, within a second in every process that shares
+// the Store. It does not check that s.By may do so.
+func (g *Guard) Suspend(ctx context.Context, s suspend.Suspension) error {
+	if s.By == "" {
+		return errors.New("mcpsafe: a suspension needs By, the name of who made it")
+	}
+	s.Reason = g.cfg.Redactor.Text(s.Reason)
+	return g.button.Suspend(ctx, s, g.recorder.RecordAction)
+}
+
+// Resume lifts the suspension with exactly that target, in the name of by.
+func (g *Guard) Resume(ctx context.Context, target suspend.Target, by string) error {
+	if by == "" {
+		return errors.New("mcpsafe: resuming needs the name of who does it")
+	}
+	return g.button.Resume(ctx, target, by, g.recorder.RecordAction)
+}
