@@ -115,6 +115,8 @@ type HTTPConfig struct {
 	MaxSessions, MaxSessionsPerTenant, MaxSessionsPerUser int
 	// SessionTimeout ends a session that has sent nothing for so long: 30 minutes.
 	SessionTimeout time.Duration
+	// DrainTimeout is how long [Guard.Serve] waits for calls when it stops: 10 seconds.
+	DrainTimeout time.Duration
 }
 
 // StdioConfig configures [Guard.ServeStdio]. Zero means the default.
@@ -163,13 +165,13 @@ func (c Config) withDefaults() (Config, error) {
 	c.Redactor = cmp.Or(c.Redactor, redact.Default())
 
 	h := &c.HTTP
-	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerTenant, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || h.SessionTimeout < 0 {
+	if min(h.MaxBodyBytes, h.MaxSessions, h.MaxSessionsPerTenant, h.MaxSessionsPerUser, c.Stdio.MaxLineBytes) < 0 || min(h.SessionTimeout, h.DrainTimeout) < 0 {
 		return c, errors.New("a cap in Config.HTTP or Config.Stdio is negative: leave it zero for the default")
 	}
 	h.MaxBodyBytes, c.Stdio.MaxLineBytes = cmp.Or(h.MaxBodyBytes, maxMessageBytes), cmp.Or(c.Stdio.MaxLineBytes, maxMessageBytes)
 	h.MaxSessions, h.MaxSessionsPerUser = cmp.Or(h.MaxSessions, 10_000), cmp.Or(h.MaxSessionsPerUser, 100)
 	h.MaxSessionsPerTenant = cmp.Or(h.MaxSessionsPerTenant, 5000)
-	h.SessionTimeout = cmp.Or(h.SessionTimeout, 30*time.Minute)
+	h.SessionTimeout, h.DrainTimeout = cmp.Or(h.SessionTimeout, 30*time.Minute), cmp.Or(h.DrainTimeout, 10*time.Second)
 	return c, nil
 }
 

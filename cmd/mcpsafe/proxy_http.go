@@ -2,24 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/console"
-)
-
-// There is no limit on writing, since a stream stays open.
-const (
-	readHeaderTimeout = 10 * time.Second
-	idleTimeout       = 2 * time.Minute
-	maxHeaderBytes    = 64 << 10
-	// lastResponseWait is how long responses have to leave once the guard has shut down.
-	lastResponseWait = 5 * time.Second
 )
 
 type listenFlags struct {
@@ -38,7 +26,10 @@ func (f listenFlags) check() error {
 }
 
 func (f listenFlags) httpConfig() mcpsafe.HTTPConfig {
-	return mcpsafe.HTTPConfig{AllowedHosts: f.AllowedHost, AllowedOrigins: f.AllowedOrigin, TrustedProxies: f.TrustedProxy, StatelessOnly: f.Stateless}
+	return mcpsafe.HTTPConfig{
+		AllowedHosts: f.AllowedHost, AllowedOrigins: f.AllowedOrigin, TrustedProxies: f.TrustedProxy,
+		StatelessOnly: f.Stateless, DrainTimeout: drainTimeout,
+	}
 }
 
 // listen returns nil for stdio.
@@ -63,29 +54,8 @@ func proxyRoutes(guard *mcpsafe.Guard) http.Handler {
 	return mux
 }
 
-// serveHTTP serves until ctx ends, and then drains.
 func serveHTTP(ctx context.Context, s *session, guard *mcpsafe.Guard, listener net.Listener) error {
-	server := &http.Server{
-		Handler:           proxyRoutes(guard),
-		ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(s.logger().Handler(), slog.LevelWarn),
-	}
-	defer server.Close()
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
 	s.notef("Listening on http://%s/mcp", listener.Addr())
 	s.notef("The console is at http://%s/console/", listener.Addr())
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-	}
-	// The guard goes first: the server would wait for its streams.
-	err := drain(ctx, guard)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastResponseWait)
-	defer cancel()
-	if unfinished := server.Shutdown(ctx); !errors.Is(unfinished, context.DeadlineExceeded) { // What is left then is cut off.
-		err = errors.Join(err, unfinished)
-	}
-	return err
+	return guard.Serve(ctx, listener, proxyRoutes(guard))
 }

@@ -58,8 +58,8 @@ func (f metricsFlags) measure(ctx context.Context, cfg *mcpsafe.Config) (*metric
 	mux, errorLog := http.NewServeMux(), slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorLog: errorLog}))
 	m.server = &http.Server{
-		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: readHeaderTimeout, WriteTimeout: scrapeTimeout, IdleTimeout: idleTimeout,
+		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout, IdleTimeout: 2 * time.Minute,
 	}
 	if m.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.Metrics); err != nil {
 		return nil, fmt.Errorf("%w: give --metrics a free address of its own, such as 127.0.0.1:9464", err)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/mcpsafe/mcpsafe/authn"
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
@@ -23,7 +24,7 @@ func startDemo(ctx context.Context, s *settings) (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the demo's app: %w", err)
 	}
-	server := &http.Server{Handler: timesheet.New(), ReadHeaderTimeout: headerTimeout}
+	server := &http.Server{Handler: timesheet.New(), ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
 	dir, err := os.MkdirTemp("", "click-demo-")
 	stop = func() {

@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/invoke"
@@ -20,11 +18,8 @@ import (
 )
 
 const (
-	defaultWeb    = "127.0.0.1:8787"
-	anyLocalPort  = "127.0.0.1:0"
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	drainTimeout  = 10 * time.Second
+	defaultWeb   = "127.0.0.1:8787"
+	anyLocalPort = "127.0.0.1:0"
 )
 
 func (c command) serve(ctx context.Context) (err error) {
@@ -76,21 +71,15 @@ func (c command) serve(ctx context.Context) (err error) {
 	}
 	fmt.Fprintf(c.stderr, "The review page is at http://%s%s\n", listener.Addr(), review.Root)
 
-	server := &http.Server{Handler: a.handler(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
-	defer server.Close()
-	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(listener) }()
-	if s.stdio {
-		return a.guard.ServeStdio(ctx, strings.TrimSpace(os.Getenv("MCPSAFE_KEY")))
+	if !s.stdio {
+		return a.guard.Serve(ctx, listener, a.handler())
 	}
-	select {
-	case err := <-ended:
-		return err
-	case <-ctx.Done():
-	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	return a.guard.Shutdown(draining) // The browsers stay connected while their calls drain.
+	beside, stop := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() { served <- a.guard.Serve(beside, listener, a.handler()) }()
+	err = a.guard.ServeStdio(ctx, strings.TrimSpace(os.Getenv("MCPSAFE_KEY")))
+	stop()
+	return errors.Join(err, <-served)
 }
 
 // addToken binds a token to its site here, so that no edit of an action can send it elsewhere.

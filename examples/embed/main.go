@@ -14,13 +14,11 @@ import (
 	"io"
 	"maps"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
@@ -82,20 +80,5 @@ func run(ctx context.Context, out io.Writer, listen string) error {
 		u := a.users[name]
 		fmt.Fprintf(out, "export %s=%s  # %s of %s, on the %s plan\n", name, a.logIn(name), u.role, u.team, a.planOf[u.team])
 	}
-	return serve(ctx, listener, a.handler(guard), guard)
-}
-
-func serve(ctx context.Context, listener net.Listener, handler http.Handler, guard *mcpsafe.Guard) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	// The guard goes first: the server would wait for its streams.
-	return errors.Join(guard.Shutdown(ctx), server.Shutdown(ctx))
+	return guard.Serve(ctx, listener, a.handler(guard))
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/examples/process/internal/access"
@@ -61,6 +62,7 @@ func serve(ctx context.Context, o options, file config.File, source string) (err
 	}
 	guardConfig.Logger, guardConfig.Audit, guardConfig.HTTP = log, []slog.Handler{trail}, o.http
 	guardConfig.Name = "mcp-process"
+	guardConfig.HTTP.DrainTimeout = 2 * time.Second // A call may be waiting for a process that never ends.
 	// Without a store, a key that the client's other servers use means nothing here.
 	var key string
 	if o.store != "" && !o.demo {

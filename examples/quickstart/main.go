@@ -19,7 +19,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/authn"
@@ -87,7 +86,7 @@ func run(ctx context.Context, out io.Writer, listen string) (err error) {
 			return err
 		}
 	}
-	stop, err := d.serve(cmp.Or(listen, "127.0.0.1:0"))
+	stop, err := d.serve(ctx, cmp.Or(listen, "127.0.0.1:0"))
 	if err != nil {
 		return err
 	}
@@ -101,7 +100,7 @@ func run(ctx context.Context, out io.Writer, listen string) (err error) {
 	return nil
 }
 
-func (d *demo) serve(address string) (stop func() error, err error) {
+func (d *demo) serve(ctx context.Context, address string) (stop func() error, err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w (give a free address, such as localhost:8080)", err)
@@ -115,13 +114,12 @@ func (d *demo) serve(address string) (stop func() error, err error) {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", d.guard)
 	mux.Handle("/console/", console.New(d.guard, &console.Options{EditModules: true}))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
+	ctx, cancel := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() { served <- d.guard.Serve(ctx, listener, mux) }()
 	return func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-		defer cancel()
-		// The guard goes first: it drains the calls and ends the streams.
-		return errors.Join(d.guard.Shutdown(ctx), server.Close())
+		cancel()
+		return <-served
 	}, nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/console"
@@ -16,12 +15,6 @@ import (
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/database"
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/mailer"
 	"github.com/mcpsafe/mcpsafe/examples/schoolgle/internal/service"
-)
-
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	drainTimeout  = 10 * time.Second
 )
 
 type serveCommand struct {
@@ -91,33 +84,24 @@ func (c serveCommand) serve(ctx context.Context, p process, opts service.Options
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, guard.Close()) }()
+	if listener == nil {
+		return guard.ServeStream(ctx, token, p.stdin, p.stdout)
+	}
 
 	mux := http.NewServeMux()
 	mux.Handle("/console/", console.New(guard, &console.Options{UserName: access.Names(opts.DB)}))
 	mux.HandleFunc("/healthz", guard.ServeReady)
-	web := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
-	defer func() {
-		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-		defer cancel()
-		// The guard goes first: it drains the calls and ends the streams.
-		err = errors.Join(err, guard.Shutdown(draining), web.Close())
-	}()
+	fmt.Fprintf(p.stderr, "The console is at http://%s/console/\n", listener.Addr())
 	if c.Listen != "" {
 		mux.Handle("/mcp", guard)
 		fmt.Fprintf(p.stderr, "Serving MCP at http://%s/mcp\n", listener.Addr())
+		return guard.Serve(ctx, listener, mux)
 	}
-	failed := make(chan error, 1)
-	if listener != nil {
-		fmt.Fprintf(p.stderr, "The console is at http://%s/console/\n", listener.Addr())
-		go func() { failed <- web.Serve(listener) }()
-	}
-	if c.Listen == "" {
-		return guard.ServeStream(ctx, token, p.stdin, p.stdout)
-	}
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		return nil
-	}
+	beside, stop := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() { served <- guard.Serve(beside, listener, mux) }()
+	err = guard.ServeStream(ctx, token, p.stdin, p.stdout)
+	stop()
+	return errors.Join(err, <-served)
 }

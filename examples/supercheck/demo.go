@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -38,7 +39,7 @@ func startDemo(s *settings, stderr io.Writer) (stop func(), err error) {
 		fmt.Fprintf(stderr, "Keys of its made-up users:\n  owner    %s\n  editor   %s\n  viewer   %s\n  trigger  %s (for the job %s)\n",
 			s.key, upstream.NewToken("project_editor"), upstream.NewToken("project_viewer"), upstream.NewTriggerKey(standin.NightlyJob), standin.NightlyJob)
 	}
-	server := &http.Server{Handler: upstream, ReadHeaderTimeout: headerTimeout}
+	server := &http.Server{Handler: upstream, ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // It ends when stop closes it.
 	return func() {
 		server.Close()

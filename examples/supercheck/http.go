@@ -2,21 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/mcpsafe/mcpsafe"
 	"github.com/mcpsafe/mcpsafe/console"
-)
-
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	drainTimeout  = 10 * time.Second
 )
 
 func serveHTTP(ctx context.Context, guard *mcpsafe.Guard, address string, stderr io.Writer) error {
@@ -28,18 +20,6 @@ func serveHTTP(ctx context.Context, guard *mcpsafe.Guard, address string, stderr
 	mux.Handle("/mcp", guard)
 	mux.Handle("/console/", console.New(guard, nil))
 	mux.HandleFunc("/healthz", guard.ServeReady)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 	fmt.Fprintf(stderr, "Serving MCP at http://%[1]s/mcp and the console at http://%[1]s/console/\n", listener.Addr())
-
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	// The guard goes first: it drains the calls and ends the streams.
-	return errors.Join(guard.Shutdown(draining), server.Close())
+	return guard.Serve(ctx, listener, mux)
 }
