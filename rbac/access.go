@@ -33,7 +33,7 @@ var wholeTenant middleware.Scope
 
 func (a access) holds(grant middleware.Grant) bool {
 	return a.permission != "" &&
-		(a.roles.roleHolds(grant.Role, a.permission) || listHolds(grant.Permissions, a.permission))
+		(a.roles.held[grant.Role].holds(a.permission) || listHolds(grant.Permissions, a.permission))
 }
 
 // usable leaves out a grant that the narrowing to another scope of its kind has cancelled.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/mcpsafe/mcpsafe/internal/suggest"
 )
@@ -30,8 +29,7 @@ type Role struct {
 
 // Roles is a compiled set of roles. It is immutable.
 type Roles struct {
-	// held is each role's permissions as written, inherited ones included.
-	held map[string]map[string]bool
+	held map[string]*permissionSet // by role, inherited ones included
 }
 
 // A RoleError says what is wrong with one role.
@@ -45,7 +43,7 @@ func (e *RoleError) Error() string { return fmt.Sprintf("role %q %s", e.Role, e.
 
 // Compile resolves inheritance. An unknown parent, a cycle or a malformed permission is a [*RoleError].
 func Compile(roles map[string]Role) (*Roles, error) {
-	compiled := &Roles{held: make(map[string]map[string]bool, len(roles))}
+	compiled := &Roles{held: make(map[string]*permissionSet, len(roles))}
 	for _, name := range slices.Sorted(maps.Keys(roles)) {
 		if err := compiled.add(roles, []string{name}); err != nil {
 			return nil, err
@@ -64,12 +62,12 @@ func (r *Roles) add(roles map[string]Role, path []string) error {
 	if r.held[name] != nil {
 		return nil
 	}
-	held := map[string]bool{}
+	held := &permissionSet{exact: map[string]bool{}, prefixes: map[string]bool{}}
 	for _, permission := range roles[name].Permissions {
 		if err := CheckPermission(permission); err != nil {
 			return &RoleError{name, permission, "has a bad permission: " + err.Error()}
 		}
-		held[permission] = true
+		held.add(permission)
 	}
 	for _, parent := range roles[name].Inherits {
 		if _, ok := roles[parent]; !ok {
@@ -83,51 +81,8 @@ func (r *Roles) add(roles map[string]Role, path []string) error {
 		if err := r.add(roles, line); err != nil {
 			return err
 		}
-		maps.Copy(held, r.held[parent])
+		held.inherit(r.held[parent])
 	}
 	r.held[name] = held
 	return nil
-}
-
-// CheckPermission reports whether text can be granted: one word, with a
-// wildcard only as the whole of it or of its last part.
-func CheckPermission(text string) error {
-	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || !unicode.IsPrint(r) }) {
-		return fmt.Errorf("%q is not one word: list each permission by itself", text)
-	}
-	if text != "*" && strings.Contains(strings.TrimSuffix(text, ":*"), "*") {
-		return fmt.Errorf(`%q misplaces its wildcard: write "*" or "prefix:*"`, text)
-	}
-	operators := []string{PermissionApprove, PermissionAudit, PermissionAdmin, operatorPrefix + "*"}
-	if strings.HasPrefix(text, operatorPrefix) && !slices.Contains(operators, text) {
-		return fmt.Errorf("%q is not an operator's permission%s", text, suggest.Hint(text, operators))
-	}
-	return nil
-}
-
-// roleHolds costs the same however many roles and permissions there are.
-func (r *Roles) roleHolds(role, permission string) bool {
-	held := r.held[role]
-	if held[permission] || held["*"] && !strings.HasPrefix(permission, operatorPrefix) {
-		return true
-	}
-	var buffer [128]byte
-	for i := range len(permission) {
-		if permission[i] == ':' && held[string(append(append(buffer[:0], permission[:i+1]...), '*'))] {
-			return true
-		}
-	}
-	return false
-}
-
-func listHolds(list []string, permission string) bool {
-	return slices.ContainsFunc(list, func(held string) bool {
-		if held == "*" {
-			return !strings.HasPrefix(permission, operatorPrefix)
-		}
-		if strings.HasSuffix(held, ":*") {
-			return strings.HasPrefix(permission, held[:len(held)-1])
-		}
-		return held == permission
-	})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func BenchmarkRead(b *testing.B) {
-	compareCPU(b, &read, 3000, bare(b, 10), handWritten(b, 10), withLogFile(b, 10), withSQLite(b, 10))
+	compareCPU(b, &read, 1000, bare(b, 10), handWritten(b, 10), withLogFile(b, 10), withSQLite(b, 10))
 }
 
 func BenchmarkList(b *testing.B) {
