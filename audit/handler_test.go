@@ -108,3 +108,23 @@ func TestWithNoStoreTheFirstHandlerIsTheRecord(t *testing.T) {
 		wantServed(t, recorder, middleware.Create)
 	})
 }
+
+// A database some way off takes this long for each entry.
+func TestABurstToASteadyHandlerIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var trail, log buffer
+		steady := faultyHandler{slog.NewJSONHandler(&trail, nil), func(ctx context.Context) error {
+			time.Sleep(20 * time.Millisecond)
+			return ctx.Err()
+		}}
+		recorder := newRecorder(t, audit.Config{Handlers: []slog.Handler{steady}, Logger: slog.New(slog.NewJSONHandler(&log, nil))})
+		const burst = 1000
+		for range burst {
+			wantServed(t, recorder, middleware.Read)
+		}
+		pass(time.Minute)
+		if written := strings.Count(trail.String(), "\n"); written != burst || log.String() != "" {
+			t.Errorf("%d entries were written, and the log has %s", written, &log)
+		}
+	})
+}

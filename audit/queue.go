@@ -12,6 +12,8 @@ import (
 const (
 	queueSize = 4096
 	batchSize = 512
+	// A handler takes entries one by one, and a whole batch must fit in storeTimeout.
+	handlerBatchSize = 16
 )
 
 var (

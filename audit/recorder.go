@@ -78,7 +78,10 @@ func NewRecorder(ctx context.Context, cfg Config) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.writer = &writer{queue: r.queue, sink: sink, redactor: r.redactor, log: r.log}
+	r.writer = &writer{queue: r.queue, sink: sink, batch: batchSize, redactor: r.redactor, log: r.log}
+	if cfg.Store == nil {
+		r.writer.batch = handlerBatchSize
+	}
 
 	background, abort := context.WithCancel(context.Background())
 	r.abort = abort

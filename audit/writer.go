@@ -32,6 +32,7 @@ var (
 type writer struct {
 	queue    *queue
 	sink     sink
+	batch    int // the most rows in one write
 	redactor *redact.Redactor
 	log      *slog.Logger
 
@@ -60,7 +61,7 @@ func (w *writer) run(ctx context.Context, closing <-chan struct{}) {
 
 // drain writes the entries that are queued now, and any that share a batch with them.
 func (w *writer) drain(ctx context.Context) {
-	limit, strikes := batchSize, 0
+	limit, strikes := w.batch, 0
 	for left := w.queue.len(); left > 0 && ctx.Err() == nil; {
 		w.rows = w.queue.peek(w.rows[:0], limit)
 		stored := w.commit(ctx, w.rows)
@@ -68,7 +69,7 @@ func (w *writer) drain(ctx context.Context) {
 		case stored > 0:
 			w.queue.remove(stored, nil)
 			left -= stored
-			limit, strikes = min(2*limit, batchSize), 0
+			limit, strikes = min(2*limit, w.batch), 0
 		case len(w.rows) > 1:
 			limit = len(w.rows) / 2 // to find the entry at fault, if it is one
 		case strikes >= maxStrikes && w.passOver(ctx, w.rows):
