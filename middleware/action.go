@@ -22,5 +22,5 @@ type Action struct {
 }
 
 // A RecordAction function calls do, records the action before and its outcome
-// after, and returns do's error. If it cannot record, it does not call do.
+// after, and returns do's error. If it cannot record, it calls do only for a protective action.
 type RecordAction func(ctx context.Context, action Action, do func() error) error

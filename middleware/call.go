@@ -1,8 +1,8 @@
 package middleware
 
 import (
+	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -53,6 +53,17 @@ type Call struct {
 	redactor *redact.Redactor
 	parsed   *toolargs.Object
 	asker    *flight
+}
+
+type callKey struct{}
+
+// CallFromContext returns the call that a handler is serving.
+func CallFromContext(ctx context.Context) (Call, bool) {
+	call, ok := ctx.Value(callKey{}).(*Call)
+	if !ok {
+		return Call{}, false
+	}
+	return *call, true
 }
 
 // An Origin says where a request came from.
@@ -107,42 +118,4 @@ func (c Call) EchoRedactor() *redact.Redactor {
 		return redactor
 	}
 	return redactor.WithValues(redactor.Values(c.Arguments)...)
-}
-
-// An Outcome is how a call stands.
-type Outcome string
-
-// The outcomes.
-const (
-	OutcomeStarted Outcome = "started" // about to run
-	OutcomeSuccess Outcome = "success"
-	OutcomeError   Outcome = "error" // it ran and failed, or was cut short
-	OutcomeDenied  Outcome = "denied"
-	OutcomePending Outcome = "pending" // it waits for approval or for the client's answer
-)
-
-// Outcome sums up the result and error that a Done hook was given.
-// The code is empty for a success and for a handler's own error.
-func (c Call) Outcome(result mcp.Result, err error) (Outcome, Code) {
-	if denial, ok := errors.AsType[*Denial](err); ok {
-		switch denial.Code {
-		case CodeApprovalRequired:
-			return OutcomePending, denial.Code
-		case CodeTimeout, CodeInternal, CodeSuspended, CodeUnavailable, CodeCancelled:
-			if c.Ran {
-				return OutcomeError, denial.Code
-			}
-		}
-		return OutcomeDenied, denial.Code
-	}
-	if err != nil {
-		return OutcomeError, ""
-	}
-	if asksForInput(result) {
-		return OutcomePending, CodeInputRequired
-	}
-	if tool, ok := result.(*mcp.CallToolResult); ok && tool.IsError {
-		return OutcomeError, ""
-	}
-	return OutcomeSuccess, ""
 }

@@ -88,17 +88,6 @@ func (Token) String() string { return redact.Mask }
 // LogValue keeps the credential out of logs.
 func (Token) LogValue() slog.Value { return slog.StringValue(redact.Mask) }
 
-type callKey struct{}
-
-// CallFromContext returns the call that a handler is serving.
-func CallFromContext(ctx context.Context) (Call, bool) {
-	call, ok := ctx.Value(callKey{}).(*Call)
-	if !ok {
-		return Call{}, false
-	}
-	return *call, true
-}
-
 // An Identify function returns the caller of a request, or refuses it with a
 // [*Denial]. It is asked for every request, and again while one stays open.
 type Identify func(context.Context, mcp.Request) (Principal, error)
