@@ -1,0 +1,204 @@
+package approval
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/mcpsafe/mcpsafe/middleware"
+)
+
+const maxReasonBytes = 2000
+
+// Why a decision is not taken.
+var (
+	ErrOwnRequest = errors.New("a request cannot be approved by the user who made it: ask someone else")
+	ErrNotPending = errors.New("the request is no longer pending")
+)
+
+// An Inbox is a queue as one person sees it.
+type Inbox struct {
+	queue        *Queue
+	operator     middleware.Principal
+	unrestricted bool
+}
+
+func (in Inbox) admit(ctx context.Context) error {
+	if in.queue == nil {
+		return errors.New("there is no store for approvals: set Config.Store or Config.Approvals")
+	}
+	if in.unrestricted {
+		return nil
+	}
+	if err := in.operator.Valid(); err != nil || in.queue.cfg.Admit == nil {
+		return err
+	}
+	return in.queue.cfg.Admit(ctx, in.operator)
+}
+
+func (in Inbox) sees(r Request) bool {
+	if server := in.queue.cfg.Server; server != "" && r.Server != server {
+		return false
+	}
+	return in.unrestricted || r.Tenant == in.operator.Tenant && (in.asked(r) || in.decides(r))
+}
+
+// asked reports whether r is the operator's own, and their credential as wide as the one that made it.
+func (in Inbox) asked(r Request) bool {
+	only := in.operator.Only
+	narrowed := only.Permissions != nil || only.Scope != (middleware.Scope{})
+	return r.User == in.operator.User && (!narrowed || r.Key == in.operator.Key)
+}
+
+func (in Inbox) decides(r Request) bool {
+	return in.queue.cfg.MayDecide != nil && in.queue.cfg.MayDecide(in.operator, r.Scopes)
+}
+
+// List returns the requests with the given status, or with any for "", oldest first.
+func (in Inbox) List(ctx context.Context, status Status) iter.Seq2[Request, error] {
+	return func(yield func(Request, error) bool) {
+		if err := in.admit(ctx); err != nil {
+			yield(Request{}, err)
+			return
+		}
+		filter := Filter{Server: in.queue.cfg.Server, Tenant: in.operator.Tenant, Status: status}
+		if status == Expired {
+			filter.Status = "" // Some may not be marked yet.
+		}
+		for record, err := range in.queue.store.all(ctx, filter) {
+			r := record.at(time.Now())
+			if (err != nil || in.sees(r) && (status == "" || r.Status == status)) && !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+func (in Inbox) load(ctx context.Context, id string) (Record, error) {
+	if err := in.admit(ctx); err != nil {
+		return Record{}, err
+	}
+	record, err := in.queue.store.get(ctx, id)
+	if err == nil && !in.sees(record.Request) {
+		return Record{}, ErrNotFound
+	}
+	record.Request = record.at(time.Now())
+	return record, err
+}
+
+// A Detail is a request with what it asks for. An agent wrote the arguments:
+// escape them before they are shown.
+type Detail struct {
+	Request
+	// Description and Arguments are gone once the call has started or ended.
+	Description string          `json:"description,omitempty"`
+	Arguments   json.RawMessage `json:"arguments,omitempty"`
+	// Masked says that some of the arguments are hidden.
+	Masked bool `json:"masked,omitempty"`
+}
+
+// Show returns a request with its arguments whole, but for secrets and sensitive fields.
+func (in Inbox) Show(ctx context.Context, id string) (Detail, error) {
+	detail, call, err := in.detail(ctx, id)
+	if call.Masked != nil {
+		detail.Arguments, detail.Masked = call.Masked, true
+	}
+	return detail, err
+}
+
+// Reveal is like Show with nothing masked. It is recorded.
+func (in Inbox) Reveal(ctx context.Context, id string) (Detail, error) {
+	detail, _, err := in.detail(ctx, id)
+	if err == nil {
+		err = in.queue.cfg.Record(ctx, in.action("approvals.reveal", detail.Request), func() error { return nil })
+	}
+	if err != nil {
+		return Detail{}, err
+	}
+	return detail, nil
+}
+
+func (in Inbox) detail(ctx context.Context, id string) (Detail, heldCall, error) {
+	var call heldCall
+	record, err := in.load(ctx, id)
+	if err != nil {
+		return Detail{}, call, err
+	}
+	if record.Status == Pending || record.Status == Approved {
+		if err := in.queue.vault.open(sealedCall, record, &call); err != nil {
+			return Detail{}, heldCall{}, fmt.Errorf("reading request %s: %w", id, err)
+		}
+	}
+	return Detail{Request: record.Request, Description: call.Description, Arguments: call.Arguments}, call, nil
+}
+
+// Approve lets a pending call run. A server of its name runs it within a
+// second, or when one is next up, if the requester may still make it then.
+// The reason may be empty; the requester can read it.
+func (in Inbox) Approve(ctx context.Context, id, reason string) (Request, error) {
+	return in.decide(ctx, id, reason, Approved)
+}
+
+// Reject ends a pending call. Requesters may reject their own.
+func (in Inbox) Reject(ctx context.Context, id, reason string) (Request, error) {
+	return in.decide(ctx, id, reason, Rejected)
+}
+
+func (in Inbox) decide(ctx context.Context, id, reason string, verdict Status) (Request, error) {
+	if in.operator.User == "" {
+		return Request{}, errors.New("a decision needs the name of who made it")
+	}
+	if len(reason) > maxReasonBytes {
+		return Request{}, fmt.Errorf("the reason has %d bytes: keep it to %d", len(reason), maxReasonBytes)
+	}
+	record, err := in.load(ctx, id)
+	if err != nil {
+		return Request{}, err
+	}
+	decided, action := record.next(Approved, record.Due), in.action("approvals.approve", record.Request)
+	if verdict == Rejected {
+		decided, action.Name, action.Protective = record.ended(Rejected, ""), "approvals.reject", true
+	}
+	decided.Decided, decided.DecidedBy = time.Now().UTC(), in.operator.User
+	// A reason may quote the call's secrets, so it is kept only where they are known.
+	var call heldCall
+	unreadable := in.queue.vault.open(sealedCall, record, &call)
+	if reason != "" && unreadable == nil {
+		decided.Reason = in.queue.cfg.Redactor.WithValues(call.Secrets...).Text(reason)
+		action.Details["reason"] = decided.Reason
+	}
+	err = in.queue.cfg.Record(ctx, action, func() error {
+		if record.Status != Pending {
+			return fmt.Errorf("%w: it is %s", ErrNotPending, record.Status)
+		}
+		if verdict == Approved && record.Gate != middleware.Confirm && sameUser(record.User, in.operator.User) {
+			return ErrOwnRequest
+		}
+		if verdict == Approved && unreadable != nil {
+			return fmt.Errorf("request %s can only be rejected: %w", id, unreadable)
+		}
+		err := in.queue.store.update(ctx, decided)
+		if errors.Is(err, ErrChanged) {
+			return fmt.Errorf("%w: someone else has just decided it", ErrNotPending)
+		}
+		return err
+	})
+	if err != nil {
+		return Request{}, err
+	}
+	return decided.Request, nil
+}
+
+// sameUser errs towards yes: identity providers differ on whether case matters.
+func sameUser(a, b string) bool { return strings.EqualFold(a, b) }
+
+func (in Inbox) action(name string, r Request) middleware.Action {
+	return middleware.Action{
+		Name: name, Server: r.Server, Tenant: r.Tenant, User: in.operator.User, Key: in.operator.Key,
+		ApprovalID: r.ID, Details: map[string]any{"tool": r.Tool},
+	}
+}
