@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/mcpsafe/mcpsafe"
-	"github.com/mcpsafe/mcpsafe/audit"
 	"github.com/mcpsafe/mcpsafe/store/postgres"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
@@ -30,9 +29,7 @@ type session struct {
 // An openedStore is a SQLite or a PostgreSQL store.
 type openedStore interface {
 	mcpsafe.Store
-	audit.Archive
 	io.Closer
-	Ping(context.Context) error
 }
 
 // openStore is for commands that read or take away: a mistyped path must not

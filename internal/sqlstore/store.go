@@ -75,9 +75,3 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	}
 	return s, nil
 }
-
-// Ping reports whether the store can be read.
-func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.version(ctx)
-	return err
-}

@@ -37,10 +37,7 @@ type Options struct {
 // A Store is an open PostgreSQL store. It is safe for concurrent use.
 //
 // It is what mcpsafe.Config.Store takes: an [authn.KeyStore], [entitle.Store],
-// [suspend.Store], [approval.Store] and [audit.Archive]. Among its methods are:
-//
-//	Ping(ctx context.Context) error // whether the store can be read
-//	Secrets() [][]byte              // the current secret, then the old ones
+// [suspend.Store], [approval.Store] and [audit.Archive].
 //
 // A write is on the server's disk when it returns. It waits up to ten seconds for
 // a lock, or until its context ends. A replica that stalls in the middle of a

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mcpsafe/mcpsafe/authn"
+	"github.com/mcpsafe/mcpsafe/middleware"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
 
@@ -25,6 +27,8 @@ func Example() {
 	}
 	defer store.Close() // after the guards that have it as their Config.Store
 
-	fmt.Println("readable:", store.Ping(ctx) == nil)
-	// Output: readable: true
+	// This is what "mcpsafe keys create" does. The first result is the key to hand over.
+	_, key, err := authn.CreateKey(ctx, store, authn.Key{Tenant: "default", User: "ada", Grants: []middleware.Grant{{Role: "editor"}}})
+	fmt.Println(key.User, key.Enabled, err)
+	// Output: ada true <nil>
 }

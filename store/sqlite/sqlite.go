@@ -23,10 +23,7 @@ const maxReaders = 8
 // A Store is an open SQLite store. It is safe for concurrent use.
 //
 // It is what mcpsafe.Config.Store takes: an [authn.KeyStore], [entitle.Store],
-// [suspend.Store], [approval.Store] and [audit.Archive]. Among its methods are:
-//
-//	Ping(ctx context.Context) error // whether the store can be read
-//	Secrets() [][]byte              // the current secret, then the old ones
+// [suspend.Store], [approval.Store] and [audit.Archive].
 //
 // A write is on the disk when it returns. It waits up to ten seconds for its
 // turn, or until its context ends.

@@ -82,13 +82,10 @@ func TestAudit(t *testing.T) {
 
 func TestOutageIsNotAnUnknownKey(t *testing.T) {
 	store := open(t, newPath(t))
-	if err := store.Ping(t.Context()); err != nil {
-		t.Fatal(err)
+	if _, err := store.KeyByID(t.Context(), "key_a"); !errors.Is(err, authn.ErrNoKey) {
+		t.Fatalf("got %v, want an unknown key", err)
 	}
 	store.Close()
-	if store.Ping(t.Context()) == nil {
-		t.Error("a closed store answered")
-	}
 	if _, err := store.KeyByID(t.Context(), "key_a"); err == nil || errors.Is(err, authn.ErrNoKey) {
 		t.Errorf("got %v, want an outage", err)
 	}
