@@ -30,11 +30,11 @@ type proxyCommand struct {
 	Policy string `placeholder:"FILE" help:"The policy. It is reloaded when it changes, and on SIGHUP."`
 	Local  bool   `help:"For one user, with no key or policy: reads run, and everything else is confirmed."`
 
-	Name        string        `placeholder:"NAME" help:"This server's name in the store (default: its own, and a digest of how it is started)."`
-	CallTimeout time.Duration `placeholder:"TIME" help:"How long a call may run (default: 2m, or 10m with --local)."`
-	Pins        string        `placeholder:"FILE" help:"Refuse tools that are new or differ from this lock file."`
-	Shadow      bool          `help:"Record the policy's denials without enforcing them."`
-	Redis       string        `env:"MCPSAFE_REDIS_URL" placeholder:"URL" help:"Count calls in this Redis, so that proxies of one --name share their limits."`
+	Name         string        `placeholder:"NAME" help:"This server's name in the store (default: its own, and a digest of how it is started)."`
+	CallTimeout  time.Duration `placeholder:"TIME" help:"How long a call may run (default: 2m, or 10m with --local)."`
+	Pins         string        `placeholder:"FILE" help:"Refuse tools that are new or differ from this lock file."`
+	UnsafeShadow bool          `help:"Record the policy's denials without enforcing them."`
+	Redis        string        `env:"MCPSAFE_REDIS_URL" placeholder:"URL" help:"Count calls in this Redis, so that proxies of one --name share their limits."`
 
 	Webhook      string `env:"MCPSAFE_WEBHOOK_URL" placeholder:"URL" help:"Post each held call here, signed with MCPSAFE_WEBHOOK_SECRET."`
 	WebhookSlack bool   `help:"Post plain text, as Slack's incoming hooks expect."`
@@ -131,8 +131,8 @@ func (c *proxyCommand) check() error {
 		return usagef("give either --policy FILE, or --local to guard a server for yourself with no set-up")
 	case c.Local && c.Listen != "":
 		return usagef("--local asks for no key, so it serves only stdio: use --policy with --listen")
-	case c.Local && c.Shadow:
-		return usagef("--shadow tries out a policy, and --local has none: use --policy")
+	case c.Local && c.UnsafeShadow:
+		return usagef("--unsafe-shadow tries out a policy, and --local has none: use --policy")
 	case c.Roots && c.Listen != "":
 		return usagef("--roots would let one caller widen the server's reach for all: use it only on stdio")
 	case c.CallTimeout < 0:
@@ -150,7 +150,7 @@ func (c *proxyCommand) check() error {
 }
 
 func (c *proxyCommand) guardConfig(ctx context.Context, s *session, line *kong.Context) (cfg mcpsafe.Config, err error) {
-	cfg = mcpsafe.Config{Logger: s.logger(), UnsafeShadow: c.Shadow, HTTP: c.httpConfig()}
+	cfg = mcpsafe.Config{Logger: s.logger(), UnsafeShadow: c.UnsafeShadow, HTTP: c.httpConfig()}
 	cfg.Caps.Timeout = c.CallTimeout
 	if c.Pins != "" {
 		if cfg.Pins, err = pin.Open(c.Pins); err != nil {

@@ -20,11 +20,11 @@ func TestProxyRefusesWrongCalls(t *testing.T) {
 	h := newHarness(t)
 	t.Setenv("MCPSAFE_KEY", "")
 	for line, want := range map[string]string{
-		"-- server":                              "either --policy FILE, or --local",
-		"--local --policy p -- server":           "either --policy FILE, or --local",
-		"--local":                                "no server is given",
-		"--local --listen 127.0.0.1:0 -- server": "serves only stdio",
-		"--local --shadow -- server":             "--local has none",
+		"-- server":                                                     "either --policy FILE, or --local",
+		"--local --policy p -- server":                                  "either --policy FILE, or --local",
+		"--local":                                                       "no server is given",
+		"--local --listen 127.0.0.1:0 -- server":                        "serves only stdio",
+		"--local --unsafe-shadow -- server":                             "--local has none",
 		"--policy p --roots --listen 127.0.0.1:0 -- server":             "only on stdio",
 		"--local --stateless -- server":                                 "add --listen",
 		"--local --call-timeout=-1s -- server":                          "negative",

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpsafe/mcpsafe/authn"
-	"github.com/mcpsafe/mcpsafe/middleware"
+	"github.com/mcpsafe/mcpsafe/redact"
 	"github.com/mcpsafe/mcpsafe/suspend"
 )
 
@@ -51,7 +51,7 @@ func (f targetFlags) openTarget(ctx context.Context, s *session) (target suspend
 		target.Key = stored.ID
 	case !errors.Is(err, authn.ErrNoKey):
 		return target, stored, err
-	case (middleware.Call{}).Redactor().SecretsOnly().Text(target.Key) != target.Key:
+	case redact.Default().SecretsOnly().Text(target.Key) != target.Key:
 		return target, stored, usagef("--key looks like a credential, and is not one of this store's: give the key's id, as the audit trail shows it")
 	}
 	return target, stored, nil
