@@ -23,7 +23,7 @@ import (
 	"github.com/mcpsafe/mcpsafe/suspend"
 )
 
-// A Store keeps everything that a guard stores. Package store/sqlite has one.
+// A Store keeps everything that a guard stores. Packages store/sqlite and store/postgres have one.
 type Store interface {
 	authn.KeyStore
 	entitle.Store

@@ -3,12 +3,16 @@ package mcpsafe_test
 import (
 	"context"
 	"log"
+	"net"
 	"net/http"
-	"time"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsafe/mcpsafe"
+	"github.com/mcpsafe/mcpsafe/console"
 	"github.com/mcpsafe/mcpsafe/store/sqlite"
 )
 
@@ -18,6 +22,14 @@ import (
 //
 // and make a key with "mcpsafe keys create --user ada --role editor".
 func Example() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := serveNotes(ctx); err != nil {
+		log.Print(err)
+	}
+}
+
+func serveNotes(ctx context.Context) error {
 	server := mcp.NewServer(&mcp.Implementation{Name: "notes", Version: "1.0.0"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "getGreeting"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
 		caller := mcpsafe.Caller(ctx)
@@ -26,24 +38,25 @@ func Example() {
 
 	policy, err := mcpsafe.LoadPolicy("policy.yaml")
 	if err != nil {
-		log.Print(err)
-		return
+		return err
 	}
-	store, err := sqlite.Open(context.Background(), "mcpsafe.db")
+	store, err := sqlite.Open(ctx, "mcpsafe.db")
 	if err != nil {
-		log.Print(err)
-		return
+		return err
 	}
 	defer store.Close()
 	guard, err := mcpsafe.Protect(server, mcpsafe.Config{Policy: policy, Store: store})
 	if err != nil {
-		log.Print(err)
-		return
+		return err
 	}
 	defer guard.Close()
 
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", guard)
-	web := &http.Server{Addr: "localhost:8080", Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	log.Print(web.ListenAndServe())
+	mux.Handle("/console/", console.New(guard, nil))
+	listener, err := net.Listen("tcp", "localhost:8080")
+	if err != nil {
+		return err
+	}
+	return guard.Serve(ctx, listener, mux)
 }

@@ -33,7 +33,7 @@ func (g *Guard) Explainer() *Explainer {
 
 // NewExplainer returns an explainer with no guard, for a server that is not protected.
 //
-// Of cfg it needs the Policy, and reads Store, Entitlements, Lookups, Pins, Stages and Caps.
+// Of cfg it needs the Policy, and reads Store, Entitlements, Suspensions, Lookups, Pins, Stages and Caps.
 // With no source of entitlements, every tenant has every module. With a nil
 // server, any tool is taken to exist, with no annotations and whatever arguments its rule names.
 func NewExplainer(server *mcp.Server, cfg Config) (*Explainer, error) {

@@ -26,7 +26,7 @@ const (
 	closeTimeout = 10 * time.Second
 )
 
-// A Guard is a protected server. Serve it with [Guard.ServeHTTP] or [Guard.ServeStdio]:
+// A Guard is a protected server. Mount it as an [net/http.Handler], or call [Guard.ServeStdio]:
 // a request that reaches the server by any other way is refused.
 type Guard struct {
 	cfg    Config

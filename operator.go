@@ -54,7 +54,7 @@ func (g *Guard) signInOperator(r *http.Request, auth authn.Func, token string) (
 }
 
 // RecordAction puts something that an operator does outside MCP in the audit trail.
-// It is a [middleware.RecordAction]: do runs only once the action is recorded.
+// It is a [middleware.RecordAction]: unless the action is protective, do runs only once it is recorded.
 func (g *Guard) RecordAction(ctx context.Context, action middleware.Action, do func() error) error {
 	if action.Name == "" || action.User == "" {
 		return errors.New("mcpsafe: an action needs a Name and a User")
