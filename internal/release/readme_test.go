@@ -13,13 +13,16 @@ import (
 	"github.com/mcpsafe/mcpsafe"
 )
 
-func blocksOf(t *testing.T, language string) (blocks []string) {
-	readme := strings.ReplaceAll(string(must(os.ReadFile(filepath.Join(root, "README.md")))(t)), "\r\n", "\n")
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readme, -1) {
+func readPage(t *testing.T, page string) string {
+	return strings.ReplaceAll(string(must(os.ReadFile(filepath.Join(root, page)))(t)), "\r\n", "\n")
+}
+
+func blocksOf(t *testing.T, page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readPage(t, page), -1) {
 		blocks = append(blocks, match[1])
 	}
 	if len(blocks) == 0 {
-		t.Fatalf("the README has no %s", language)
+		t.Fatalf("%s has no %s", page, language)
 	}
 	return blocks
 }
@@ -48,16 +51,31 @@ CODE
 
 func TestTheReadmesCodeCompiles(t *testing.T) {
 	// A call that a comment offers instead is compiled too.
-	code := strings.ReplaceAll(strings.Join(blocksOf(t, "go"), "\n"), "// or: ", "\n")
+	code := strings.ReplaceAll(strings.Join(blocksOf(t, "README.md", "go"), "\n"), "// or: ", "\n")
 	dir := t.TempDir()
 	source := filepath.Join(dir, "main.go")
 	check(t, os.WriteFile(source, []byte(strings.Replace(aroundTheReadme, "CODE", code, 1)), 0o600))
 	goCommand(t, root, "build", "-o", filepath.Join(dir, "readme"), source)
 }
 
-func TestTheReadmesPoliciesLoad(t *testing.T) {
-	for _, policy := range blocksOf(t, "yaml") {
-		must(mcpsafe.ParsePolicy([]byte(policy)))(t)
+func TestTheManualsPoliciesLoad(t *testing.T) {
+	for _, page := range []string{"README.md", "docs/policy.md", "docs/approval.md"} {
+		for _, policy := range blocksOf(t, page, "yaml") {
+			if _, err := mcpsafe.ParsePolicy([]byte(policy)); err != nil {
+				t.Errorf("%s: %v, in\n%s", page, err, policy)
+			}
+		}
+	}
+}
+
+func TestTheReadmeLinksToEveryPageAndExample(t *testing.T) {
+	readme := readPage(t, "README.md")
+	for _, pattern := range []string{"CONTRIBUTING.md", "SECURITY.md", "docs/*.md", "examples/*"} {
+		for _, name := range must(fs.Glob(os.DirFS(root), pattern))(t) {
+			if !strings.Contains(readme, "]("+name+")") {
+				t.Errorf("the README has no link to %s", name)
+			}
+		}
 	}
 }
 
