@@ -37,7 +37,7 @@ func TestNamesMatchByWholeWordsInAnyStyle(t *testing.T) {
 		checkJSON(t, r, `{"`+name+`":"x"}`, `{"`+name+`":"█"}`)
 	}
 	for name := range strings.FieldsSeq(`timecard_id max_tokens maxToken tokens total_tokens token_count token_type tokenizer
-		page_token pageToken nextPageToken next_token NextContinuationToken nexttoken progressToken cursor key keys keyId
+		page_token pageToken nextPageToken next_token NextContinuationToken nexttoken $skiptoken progressToken cursor key keys keyId
 		public_key sort_key idempotency_key author authority authorized auth_method authorization_endpoint secretary
 		secret_name secretRef api_key_id apiKeyIDs password_changed_at passwordPolicy passenger bypass pinned shipping
 		microphone phone_model classname session_id cookie_banner`) {

@@ -66,7 +66,7 @@ var (
 
 	// These mark a token as a cursor or a piece of text rather than a credential.
 	harmlessTokens = setOf(`page paging pagination next prev previous continuation continue cursor scroll sync resume
-		delta starting start end progress cancel cancellation idempotency max min num per total first last stop
+		skip delta starting start end progress cancel cancellation idempotency max min num per total first last stop
 		input output prompt completion eos bos pad unk sep cls mask`)
 
 	// Names such as PGPASSWORD run these into the word before.
