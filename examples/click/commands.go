@@ -25,13 +25,22 @@ const (
 	policyHelp = "use the mcpsafe policy in this `file` in place of the default"
 )
 
+// folder returns dir, or the default.
+func folder(dir string) (string, error) {
+	if dir != "" {
+		return dir, nil
+	}
+	configuration, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: give --dir FOLDER", err)
+	}
+	return filepath.Join(configuration, "mcpsafe", "click"), nil
+}
+
 func openWorkspace(dir string) (*workspace.Workspace, error) {
-	if dir == "" {
-		folder, err := os.UserConfigDir()
-		if err != nil {
-			return nil, fmt.Errorf("%w: give --dir FOLDER", err)
-		}
-		dir = filepath.Join(folder, "mcpsafe", "click")
+	dir, err := folder(dir)
+	if err != nil {
+		return nil, err
 	}
 	return workspace.Open(dir)
 }

@@ -35,6 +35,10 @@ func TestTheExtension(t *testing.T) {
 	desk.evaluate(fmt.Sprintf(`fetch(%q, {mode: "no-cors"})`, unlisted.URL+"/v2/projects/unlisted/"))
 	desk.evaluate(fmt.Sprintf(`(async () => { for (const step of %s) await (await fetch(step.path, step)).text() })()`, encoded(deskSessionRequests())))
 	popup.waitForRequests("POST", "/graphql", 4)
+	desk.click("Write", "Helpdesk") // Its id is an address.
+	desk.evaluate(`fetch("/konto/login?einmal=s1gn-in", {method: "POST", body: '{"kennwort":"sehr-geheim"}'}).then(r => r.text())`)
+	desk.evaluate(`fetch("/labels", {method: "POST", body: new URLSearchParams("tag=red&tag=blue")}).then(r => r.text())`)
+	popup.waitForRequests("POST", "/labels", 1)
 	later := c.open(site.URL) // A tab that opens while it records is followed too.
 	until(t, "the new tab is recorded", func() bool {
 		later.evaluate(`fetch("/v2/projects/later/")`)
@@ -45,8 +49,8 @@ func TestTheExtension(t *testing.T) {
 	desk.evaluate(`fetch("/v2/projects/while-paused/")`)
 	desk.click("Nothing", "Helpdesk")
 	stored := popup.evaluate(storedEvents + ".then(JSON.stringify)")
-	holdsNone(t, "the browser's store", stored, append([]string{unlisted.host(), "before-recording", "while-paused", "Nothing"}, deskPrivate...)...)
-	contains(t, stored, `"assetId":9007199254740993`)
+	holdsNone(t, "the browser's store", stored, append([]string{unlisted.host(), "before-recording", "while-paused", "Nothing", `mia\\@`, "s1gn-in", "sehr-geheim"}, deskPrivate...)...)
+	contains(t, stored, `"assetId":9007199254740993`, `"label":"Write"`, `"kennwort":"[REDACTED:`, `"tag":["red","blue"]`)
 	traces := c.open(c.extension + "/traces.html")
 	traces.sees("exactly as")
 	traces.click("Upload", "Uploaded")
@@ -160,7 +164,7 @@ func checkAgainstAnotherServer(options, popup tab, site, unlisted *watched) {
 		case "huge":
 			fmt.Fprintf(w, "%q", strings.Repeat("x", 1<<20))
 		default:
-			fmt.Fprintf(w, `{"echo":%q}`, r.Header.Get("Cookie"))
+			fmt.Fprintf(w, `{"next":"/odd?$skiptoken=41","echo":%q}`, r.Header.Get("Cookie"))
 		}
 	})
 	for i, test := range []struct{ url, more, want string }{
@@ -171,7 +175,8 @@ func checkAgainstAnotherServer(options, popup tab, site, unlisted *watched) {
 		{site.URL + "/odd?away", "", `"status":302`},
 		{site.URL + "/odd?huge", "", `"error":"too_large"`},
 		{site.URL + "/odd", "", `_desk=[REDACTED]`},
-		{site.URL + "/odd", `,"anonymous":true`, `{\"echo\":\"\"}`},
+		{site.URL + "/odd", "", `skiptoken=41`},
+		{site.URL + "/odd", `,"anonymous":true`, `\"echo\":\"\"}`},
 		{site.URL + "/", "", `"status":200`},
 	} {
 		send(fmt.Sprint(i), "GET", test.url, test.more)

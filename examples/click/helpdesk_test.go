@@ -53,7 +53,7 @@ func helpdesk() http.Handler {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		http.SetCookie(w, &http.Cookie{Name: "_desk", Value: deskSession, HttpOnly: true})
 		http.SetCookie(w, &http.Cookie{Name: "XSRF-TOKEN", Value: strings.ReplaceAll(deskCookie, "=", "%3D")})
-		fmt.Fprintf(w, `<!doctype html><meta content="%s" name=csrf-token><h1>Helpdesk</h1><button>Nothing</button>`, strings.ReplaceAll(deskMeta, "+", "&#43;"))
+		fmt.Fprintf(w, `<!doctype html><meta content="%s" name=csrf-token><h1>Helpdesk</h1><button>Nothing</button><button id="%s">Write</button>`, strings.ReplaceAll(deskMeta, "+", "&#43;"), deskPerson)
 	})
 	api("GET /v2/projects/{slug}/{$}", func(r *http.Request) (int, any) {
 		return 200, map[string]any{"slug": r.PathValue("slug"), "openCount": 3, "apiKey": "k3y-of-the-project"}

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/action"
@@ -51,16 +51,39 @@ func (c command) serve(ctx context.Context) (err error) {
 		}
 		defer stop()
 	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("%w (if click is running already, let clients share it with --listen; or give another address)", err)
+	if err := s.resolvePaths(); err != nil {
+		return err
+	}
+	key := strings.TrimSpace(os.Getenv("MCPSAFE_KEY"))
+	listener, host, err := listenOrDial(address, s.dir)
+	switch {
+	case err != nil && s.stdio:
+		return fmt.Errorf("%w (give another address with --web)", err)
+	case err != nil:
+		return fmt.Errorf("%w (give another address with --listen)", err)
+	case host != nil:
+		defer host.Close()
+		if !s.stdio {
+			return errors.New("another click process serves this folder: end it, or give another --dir")
+		}
+		fmt.Fprintln(c.stderr, "Another click process serves this folder, so this client shares it.")
+		return join(ctx, host, greeting{Key: key, Policy: s.policyFile}, os.Stdin, c.stdout)
 	}
 	defer listener.Close()
+	guests, err := listenForGuests(s.dir)
+	if err != nil {
+		s.log.Warn("later click processes cannot share this folder; is its path over 80 bytes?", "error", err)
+	} else {
+		defer guests.Close()
+	}
 	a, err := open(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.close()) }()
+	if guests != nil {
+		defer a.host(ctx, guests)()
+	}
 	if *demo {
 		if err := a.introduceDemo(ctx, c.stderr); err != nil {
 			return err
@@ -77,9 +100,17 @@ func (c command) serve(ctx context.Context) (err error) {
 	beside, stop := context.WithCancel(ctx)
 	served := make(chan error, 1)
 	go func() { served <- a.guard.Serve(beside, listener, a.handler()) }()
-	err = a.guard.ServeStdio(ctx, strings.TrimSpace(os.Getenv("MCPSAFE_KEY")))
+	err = a.guard.ServeStdio(ctx, key)
 	stop()
 	return errors.Join(err, <-served)
+}
+
+// resolvePaths makes them mean the same to every process.
+func (s *settings) resolvePaths() (err error) {
+	if s.dir, err = folder(s.dir); err == nil && s.policyFile != "" {
+		s.policyFile, err = filepath.Abs(s.policyFile)
+	}
+	return err
 }
 
 // addToken binds a token to its site here, so that no edit of an action can send it elsewhere.

@@ -114,7 +114,7 @@ type Pagination struct {
 	Type string `json:"type"`
 	// Param is the placeholder that takes the cursor, page number or offset.
 	Param string `json:"param"`
-	// Items, Next and More are JSONPaths: to a page's array, the next cursor, and what is empty or false on the last page.
+	// Items, Next and More are JSONPaths: to a page's array, the next cursor or a link that holds it, and what is empty or false on the last page.
 	Items string `json:"items"`
 	Next  string `json:"next,omitempty"`
 	More  string `json:"more,omitempty"`

@@ -137,6 +137,13 @@ func Texts(value any) (texts []string) {
 	return texts
 }
 
+// CursorIn returns the parameter of that name in a link to the next page, if any. The link itself is never followed.
+func CursorIn(link, name string) string {
+	_, query, _ := strings.Cut(link, "?")
+	values, _ := url.ParseQuery(query) // It keeps the pairs that are well-formed.
+	return values.Get(name)
+}
+
 // Select returns the first value at a JSONPath, or nil.
 func Select(path string, document any) any {
 	parsed, err := jsonpath.Parse(path)

@@ -26,7 +26,7 @@ var (
 	operationHead = regexp.MustCompile(`\b(?:query|mutation)\s+(\w+)`)
 	firstField    = regexp.MustCompile(`\{\s*(\w+)`)
 	// selectorKeys choose the operation where one URL serves many.
-	selectorKeys = []string{"_method", "action", "cmd", "command", "method", "op", "operation"}
+	selectorKeys = []string{"_method", "act", "action", "cmd", "command", "do", "fn", "func", "method", "op", "operation"}
 	methods      = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
 )
 
@@ -165,17 +165,7 @@ func newCall(event *trace.Event) *call {
 	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 	c := &call{
 		Event: event, site: u.Scheme + "://" + host, method: event.Method, body: event.Body, reply: action.Shape(event.Reply),
-		segments: strings.Split(cmp.Or(u.EscapedPath(), "/"), "/")[1:], query: map[string]any{}, leaves: map[string]any{}, pinned: map[string]string{},
-	}
-	for name, values := range u.Query() {
-		c.query[name] = values[0]
-		if len(values) > 1 || strings.HasSuffix(name, "[]") {
-			items := []any{}
-			for _, value := range values {
-				items = append(items, value)
-			}
-			c.query[name] = items
-		}
+		segments: strings.Split(cmp.Or(u.EscapedPath(), "/"), "/")[1:], query: trace.Members(u.Query()), leaves: map[string]any{}, pinned: map[string]string{},
 	}
 	c.readGraphQL()
 	walk(c.query, []string{"query"}, func(path []string, value any) { c.leaves[place(path...)] = value })

@@ -32,7 +32,10 @@ func (e *endpoint) inferChecks(endpoints []*endpoint) {
 		}
 	})
 	// With other required inputs, the same state does not mean the same request.
-	if key == "" || reader == nil || reader.pathTo(key) == "" || len(a.InputSchema.Required) > len(e.first.params) {
+	// And a POST to a collection makes a new record, whose state says nothing of its parent's.
+	words := e.first.resources()
+	adds := e.first.method == http.MethodPost && len(words) > 0 && isPlural(words[len(words)-1]) && reader != nil && reader.first.collection() != e.first.collection()
+	if key == "" || reader == nil || adds || reader.pathTo(key) == "" || len(a.InputSchema.Required) > len(e.first.params) {
 		return
 	}
 	check := reader.Action.Request
@@ -65,7 +68,7 @@ func (e *endpoint) reader(endpoints []*endpoint) *endpoint {
 	for _, other := range endpoints {
 		rest := strings.TrimPrefix(other.first.template, record(other.first.template))
 		if other.first.site == e.first.site && !other.Action.Mutates() && other.first.method == http.MethodGet && other.first.operation == "" &&
-			len(e.first.params) > 0 && record(other.first.template) == record(e.first.template) && formatSuffix.ReplaceAllString(strings.TrimSuffix(rest, "/"), "") == "" {
+			len(e.first.params) > 0 && record(other.first.template) == record(e.first.template) && formatSuffix.ReplaceAllString(strings.TrimRight(rest, "')/"), "") == "" {
 			return other
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/mcpsafe/mcpsafe/examples/click/internal/trace"
 )
 
-// usualCookies are where frameworks keep the token of each header.
-var usualCookies = map[string]string{"headers.X-Xsrf-Token": "XSRF-TOKEN", "headers.X-Csrftoken": "csrftoken"} //nolint:gosec // These are names, not values.
+// usualCookies are where frameworks keep the token of each header or field.
+var usualCookies = map[string]string{"headers.X-Xsrf-Token": "XSRF-TOKEN", "headers.X-Csrftoken": "csrftoken", "body.csrfmiddlewaretoken": "csrftoken"} //nolint:gosec // These are names, not values.
 
 // inferPreFlights follows each anti-forgery token in the request back to where the page got it.
 func (e *endpoint) inferPreFlights() {

@@ -21,7 +21,8 @@ const (
 	maxTraced = 10
 )
 
-var signInPath = regexp.MustCompile(`(^|_)(log_?in|log_?out|sign_?in|sign_?out|oauth2?|csrf|xsrf)(_|$)|(^|_)(session|token)$`)
+// incidentalHeader matches those that a site does not need in order to answer.
+var incidentalHeader = regexp.MustCompile(`^x-forwarded|trace|span|(request|correlation)-id$|idempotency`)
 
 // A Result is all that recordings show.
 type Result struct {
@@ -135,7 +136,7 @@ func (e *endpoint) draft() (reason string) {
 	e.first = e.calls[0]
 	_, isBatch := e.first.body.([]any)
 	switch {
-	case signInPath.MatchString(trace.Snake(e.first.template)):
+	case trace.IsSignIn(e.first.template):
 		return "signing in stays with the browser"
 	case slices.ContainsFunc(e.calls, func(c *call) bool { return c.BodyLost }):
 		return "its request body is too long, or neither JSON nor a form"
@@ -194,7 +195,9 @@ func (e *endpoint) inferHeaders() {
 			e.note("The site signs requests with the header %s, which the browser does not add by itself. Give the server a token with --token.", name)
 		case name == "content-type" && (e.first.body == nil || strings.HasPrefix(value, "application/json")):
 		case name == "accept" && (strings.Contains(value, "*/*") || value == "application/json"):
-		case trace.HasToken(value), strings.HasPrefix(name, "x-forwarded"), strings.HasSuffix(name, "-id") && looksLikeID(value), strings.Contains(name, "trace"):
+		case incidentalHeader.MatchString(name):
+		case trace.HasToken(value), strings.HasSuffix(name, "-id") && looksLikeID(value):
+			e.note("The header %s is left out, since its value may be one user's own. If the site needs it, add it to request.headers.", http.CanonicalHeaderKey(name))
 		case !slices.ContainsFunc(e.calls, func(c *call) bool { return c.Headers[name] != value }):
 			headers[http.CanonicalHeaderKey(name)] = value
 		}

@@ -85,6 +85,22 @@ var habits = []struct {
 	{`GET /graphql?query=query+Me($n:Int){me{id}}&variables={"n":1} -> {"data":{}}`, []string{`"get_me"`, `"variables":{"n":"{{n}}"}`}},
 	{`GET /orders/4/cancel -> {}`, []string{`"cancel_order"`, " is update"}},
 	{`GET /orders/4/comment -> {}`, []string{`"get_comment"`, " is read"}},
+	{`GET /odata/Products('green-tea') -> {}`, []string{`"get_product"`, `/odata/Products('{product_id}')"`, `"pattern"`}},
+	{`POST /v1/jobs/41:cancel -> {}`, []string{`"cancel_job"`, `/v1/jobs/{job_id}:cancel"`}},
+	{`POST /rpc {"jsonrpc":"2.0","method":"addNote","id":1} -> {}
+	  POST /rpc {"jsonrpc":"2.0","method":"addNote","id":2} -> {}`, []string{`"id":1`, `!{{id}}`}},
+	{`GET /index.php?do=deleteUser&id=4 -> {}`, []string{`"delete_user"`, `"do":"deleteUser"`, " is delete"}},
+	{`GET /pages?start=0 -> [{"id":1}]
+	  GET /pages?start=25 -> [{"id":2}]`, []string{`"type":"offset","param":"start"`}},
+	{`GET /events?start=1735000000 -> [{"id":1}]`, []string{`!pagination`}},
+	{`GET /bills -> {"next":"/bills?limit=1&offset=1","results":[{"id":1}]}
+	  GET /bills?limit=1&offset=1 -> {"results":[{"id":2}]}`, []string{`"type":"offset"`, `"more":"$.next"`}},
+	{`GET /bills -> {"links":{"next":"/bills?page[after]=b1"},"data":[{"id":1}]}
+	  GET /bills?page[after]=b1 -> {"data":[{"id":2}]}`, []string{`"type":"cursor"`, `"next":"$.links.next"`}},
+	{`GET /orders/4 -> {"id":4,"status":"open"}
+	  POST /orders/4/refunds {"status":"open"} -> {"id":8,"status":"open"}
+	  POST /orders/4/refunds {"status":"open"} -> {"id":9,"status":"open"}`, []string{`"create_refund"`, `!idempotency`}},
+	{`POST /notes {"csrfmiddlewaretoken":"abcdef123","text":"a b"} -> {}`, []string{`"type":"read_cookie","name":"csrftoken","map_to":"body.csrfmiddlewaretoken"`}},
 	{`GET /a//b -> {}`, []string{`!"name"`, "must be a path"}},
 	{`POST /api/login {"password":"hunter2"} -> {}`, []string{`!"name"`, "signing in stays"}},
 	{`GET /api/things?api_key=abc123 -> []`, []string{`!"name"`, "carries the secret api_key"}},

@@ -73,6 +73,8 @@ func (e *endpoint) template(path []string, values []any) any {
 		return "{{" + e.Action.Pagination.Param + "}}"
 	case e.first.graphQL && len(path) == 2 && path[0] == "body" && key != "variables":
 		return values[len(values)-1]
+	case at == place("body", "id") && e.first.leaves[place("body", "jsonrpc")] != nil:
+		return json.Number("1") // It only pairs a reply with its request.
 	case len(seen) == 0:
 		return nil
 	case path[0] == "query" && cacheBuster.MatchString(key) && allMatch(seen, digits):

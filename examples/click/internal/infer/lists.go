@@ -12,10 +12,11 @@ import (
 )
 
 var (
-	pageKey   = regexp.MustCompile(`^(page|page_(number|no|num|index))$`)
+	pageKey   = regexp.MustCompile(`^(page|current_page|page_(number|no|num|index))$`)
 	offsetKey = regexp.MustCompile(`^(offset|skip|start_at|start_index|page_offset)$`)
-	cursorKey = regexp.MustCompile(`cursor|^after$|^starting_after$|(page|next|continuation)_?token|^marker$`)
-	moreKey   = regexp.MustCompile(`^(has_more|has_next|has_next_page|more|next|next_page|next_url)$`)
+	cursorKey = regexp.MustCompile(`cursor|^(page_)?after$|(page|next|skip|continuation)_?token|^marker$`)
+	lastIDKey = regexp.MustCompile(`^(starting_after|after_id)$`)
+	moreKey   = regexp.MustCompile(`^(has_more|has_next|has_next_page|more|next|next_page|next_url|(odata_)?next_link)$`)
 	plainKey  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
@@ -77,10 +78,12 @@ func (e *endpoint) inferPagination() {
 			if slices.Contains(action.Texts(values), "0") {
 				pages.Start = 0
 			}
-		case offsetKey.MatchString(key) && isNumber:
+		case offsetKey.MatchString(key) && isNumber, key == "start" && isNumber && slices.Contains(action.Texts(values), "0"):
 			pages.Type = action.ByOffset
+		case lastIDKey.MatchString(key) && action.Select(pages.Items+"[-1].id", e.first.reply) != nil:
+			pages.Type, pages.Next = action.ByCursor, pages.Items+"[-1].id"
 		default:
-			if pages.Type, pages.Next = action.ByCursor, e.cursorPath(key, values); pages.Next == "" {
+			if pages.Type, pages.Next = action.ByCursor, e.cursorPath(keyOf(at), values); pages.Next == "" {
 				continue
 			}
 		}
@@ -96,8 +99,9 @@ func (e *endpoint) inferPagination() {
 	}
 }
 
-// cursorPath returns where one reply held what a later call sent.
+// cursorPath returns where one reply held what a later call sent, alone or in a link.
 func (e *endpoint) cursorPath(key string, values []any) (found string) {
+	isCursor := cursorKey.MatchString(trace.Snake(key))
 	for i := 1; i < len(e.calls) && found == ""; i++ {
 		sent, _ := action.Text(values[i])
 		if previous, _ := action.Text(values[i-1]); sent == "" || sent == previous {
@@ -105,7 +109,9 @@ func (e *endpoint) cursorPath(key string, values []any) (found string) {
 		}
 		walk(e.calls[i-1].reply, nil, func(path []string, value any) {
 			name := trace.Snake(strings.Join(path, "_"))
-			if text, _ := action.Text(value); text == sent && (cursorKey.MatchString(key) || cursorKey.MatchString(name) || strings.Contains(name, "next")) {
+			text, _ := action.Text(value)
+			isNext := strings.Contains(name, "next")
+			if text == sent && (isCursor || cursorKey.MatchString(name) || isNext) || isCursor && isNext && action.CursorIn(text, key) == sent {
 				found = jsonPath(path)
 			}
 		})

@@ -64,7 +64,7 @@ func related(verb, state string) bool {
 
 // resources returns the words of the path that name something.
 func (c *call) resources() (words []string) {
-	for segment := range strings.SplitSeq(c.template, "/") {
+	for segment := range strings.FieldsFuncSeq(c.template, func(r rune) bool { return strings.ContainsRune("/:(')", r) }) {
 		segment = strings.TrimSuffix(formatSuffix.ReplaceAllString(segment, ""), ".php")
 		for part := range strings.SplitSeq(segment, ".") { // As in /api/chat.postMessage.
 			if word := trace.Snake(part); namesResource(segment) && word != "" {

@@ -23,10 +23,13 @@ var (
 	twoNumbers   = regexp.MustCompile(`[0-9][^0-9]+[0-9]|[0-9]{4}`)
 	apiVersion   = regexp.MustCompile(`^v[0-9]+([a-z]+[0-9]*|(\.[0-9]+)*)$|^[0-9]+\.[0-9]+$`)
 	formatSuffix = regexp.MustCompile(`\.(json|xml)$`)
+	// These hold a value within a segment: Products(12), Products('tea'), 12.json and 12:cancel.
+	bracketed    = regexp.MustCompile(`^([A-Za-z]\w*\('?)([^()',=]+)('?\))$`)
+	suffixed     = regexp.MustCompile(`^()(.*?)(\.json|\.xml|:[a-z][A-Za-z]+)?$`)
 	idKey        = regexp.MustCompile(`(^|_)(id|ids|uuid|guid|slug|key|code|handle|sku|ref|number)$`)
 	selectorWord = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,39}$`)
 	// mountPoints are the segments that say nothing of a resource.
-	mountPoints = []string{"", "api", "rest", "rpc", "ajax", "app", "services", "internal", "public"}
+	mountPoints = []string{"", "api", "odata", "rest", "rpc", "ajax", "app", "services", "internal", "public"}
 )
 
 // A param is one variable segment of a path.
@@ -62,23 +65,35 @@ func templatePaths(calls []*call) {
 	for _, c := range calls {
 		var previous string
 		for i, segment := range c.segments {
-			suffix := formatSuffix.FindString(segment)
-			value, _ := url.PathUnescape(strings.TrimSuffix(segment, suffix))
+			prefix, value, suffix := cutValue(segment)
+			if prefix != "" {
+				previous = strings.TrimRight(prefix, "('")
+			}
 			key := given[place(c.site, value)]
 			isGiven := key != "" && namesResource(previous) && (isPlural(previous) || !isPlural(value) && !isVerb(value))
 			isVersion := slices.Contains(mountPoints, previous) && len(value) == 1
-			if !isVersion && looksLikeID(value) || isGiven || siblings[place(c.site, strings.Join(c.segments[:i+1], "/"))] {
-				slot := place(c.site, c.template)
+			if prefix != "" || !isVersion && looksLikeID(value) || isGiven || siblings[place(c.site, strings.Join(c.segments[:i+1], "/"))] {
+				slot := place(c.site, c.template, prefix)
 				if slots[slot] == "" {
 					slots[slot] = c.paramName(previous, value, key)
 				}
 				c.params = append(c.params, param{slots[slot], value})
-				segment = "{" + slots[slot] + "}" + suffix
+				segment = prefix + "{" + slots[slot] + "}" + suffix
 			}
 			c.template += "/" + segment
 			previous = segment
 		}
 	}
+}
+
+// cutValue returns the part of a segment that may be a parameter, decoded, and what surrounds it.
+func cutValue(segment string) (prefix, value, suffix string) {
+	parts := bracketed.FindStringSubmatch(segment)
+	if parts == nil {
+		parts = suffixed.FindStringSubmatch(segment) // It matches any escaped segment.
+	}
+	value, _ = url.PathUnescape(parts[2])
+	return parts[1], value, parts[3]
 }
 
 func (c *call) paramName(previous, value, key string) string {

@@ -93,9 +93,20 @@ func (r *run) gather(ctx context.Context) (items []any, complete bool, _ *Error)
 		if size += len(encoded); len(items) >= maxItems || size >= maxListBytes {
 			break
 		}
-		arguments = with(arguments, pages.Param, next)
+		arguments = with(arguments, pages.Param, r.cursor(next))
 	}
 	return items, false, nil
+}
+
+// cursor takes the cursor out of next, if that is a link.
+func (r *run) cursor(next any) any {
+	link, _ := next.(string)
+	for name, template := range r.Request.Query {
+		if cursor := action.CursorIn(link, name); cursor != "" && template == "{{"+r.Pagination.Param+"}}" {
+			return cursor
+		}
+	}
+	return next
 }
 
 func isEmpty(value any) bool { return value == nil || value == false || value == "" }

@@ -106,16 +106,28 @@ func (e *harEntry) body() (body any, lost bool) {
 		return body, lost
 	}
 	values, err := url.ParseQuery(post.Text)
-	fields := map[string]any{}
 	for _, param := range post.Params {
 		if post.Text == "" { // Browsers disagree on how params are encoded, so the text comes first.
-			fields[param.Name] = param.Value
+			values.Add(param.Name, param.Value)
 		}
 	}
-	for name := range values {
-		fields[name] = values.Get(name)
+	return Members(values), err != nil
+}
+
+// Members returns a query or a form as an object, in which a repeated name holds an array.
+func Members(values url.Values) map[string]any {
+	members := map[string]any{}
+	for name, texts := range values {
+		members[name] = texts[0]
+		if len(texts) > 1 || strings.HasSuffix(name, "[]") {
+			items := make([]any, len(texts))
+			for i, text := range texts {
+				items[i] = text
+			}
+			members[name] = items
+		}
 	}
-	return fields, err != nil
+	return members
 }
 
 func parseBody(text string) (value any, lost bool) {

@@ -83,7 +83,7 @@ func (m *Masker) event(e *Event) {
 		if _, credential, ok := strings.Cut(value, " "); ok && name == "authorization" {
 			m.remember(credential)
 		}
-		e.Headers[name] = m.named(value, privacyOf(name))
+		e.Headers[name] = m.named(value, headerPrivacy(name, value))
 	}
 	for i := range e.Fields {
 		field := &e.Fields[i]
@@ -93,7 +93,11 @@ func (m *Masker) event(e *Event) {
 			field.Options[j] = m.named(option, level)
 		}
 	}
-	e.Body, e.Reply, e.URL = m.Value(e.Body), m.Value(e.Reply), m.url(e.URL)
+	level := public
+	if u := webURL(e.URL); u != nil && IsSignIn(u.Path) {
+		level = personal
+	}
+	e.Body, e.Reply, e.URL = m.value(e.Body, level, 0), m.value(e.Reply, level, 0), m.url(e.URL, level)
 	e.Heading, e.Label, e.Locator = m.text(e.Heading), m.text(e.Label), m.text(e.Locator)
 }
 
@@ -141,24 +145,33 @@ func (m *Masker) levelOf(name string) privacy {
 	return level
 }
 
-func (m *Masker) url(text string) string {
+func (m *Masker) url(text string, level privacy) string {
 	u := webURL(text)
 	if u == nil {
 		return ""
 	}
 	segments := strings.Split(u.EscapedPath(), "/")
+	afterSecret := false // As in /reset-password/TOKEN.
 	for i, segment := range segments {
 		segment, _, _ = strings.Cut(segment, ";") // Java puts its session id there.
 		plain, _ := url.PathUnescape(segment)
 		segments[i] = segment
-		if masked := m.text(plain); masked != plain {
+		masked := m.text(plain)
+		if afterSecret && isOpaque(plain) {
+			masked = m.token(plain)
+		}
+		if masked != plain {
 			segments[i] = url.PathEscape(masked)
 		}
+		afterSecret = afterSecret || !HasToken(masked) && m.levelOf(plain) == secret
 	}
 	query := url.Values{}
 	for name, values := range u.Query() {
 		for _, value := range values {
-			masked := m.Value(map[string]any{name: value}).(map[string]any)
+			if grantName.MatchString(name) && isOpaque(value) {
+				value = m.token(value)
+			}
+			masked := m.value(map[string]any{name: value}, level, 0).(map[string]any)
 			for name, value := range masked {
 				query.Add(name, value.(string))
 			}

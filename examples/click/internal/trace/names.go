@@ -7,11 +7,14 @@ import (
 
 // The extension's mask.js has the same patterns. They match a name in snake case.
 var (
-	secretName   = regexp.MustCompile(`password|passwd|secret|api_?key|token|csrf|xsrf|cookie|authorization|credential|(^|_)(pass|pwd|pin|otp|totp|jwt|bearer|auth|session|sessionid|sid|signature|sig|cvv|cvc|private_key|access_key)(_id|_key|_code)?$`)
-	cursorName   = regexp.MustCompile(`(page|next|continuation|cursor)_?token`)
+	secretName   = regexp.MustCompile(`password|passwd|passphrase|passcode|secret|api_?key|token|csrf|xsrf|cookie|authorization|credential|nonce$|sess(ion)?(id|key)$|request_?digest|saml_?response|(mfa|2fa|verification|recovery|backup|security)_?(code|answer)|(^|_)(pass|pw|psw|pwd|crumb|code_verifier|subscription_key|pin|otp|totp|jwt|bearer|auth|session|sessionid|sid|signature|sig|cvv|cvc|private_key|access_key)(_id|_key|_code)?$`)
+	cursorName   = regexp.MustCompile(`(page|next|skip|continuation|cursor)_?token`)
 	personalName = regexp.MustCompile(`e_?mail|phone|(^|_)(mobile|ssn|iban|address|street|postcode|zip|birth|birthday|dob|passport|salary|card_number|account_number)(_|$)`)
 	personName   = regexp.MustCompile(`(^|_)(name|firstname|lastname|surname|username|login|employee|customer|user|owner|author|assignee|manager|contact|approver|requester|reporter|member|person|by)s?$`)
-	forgeryName  = regexp.MustCompile(`csrf|xsrf|authenticity_token|verification_?token|^token$`)
+	forgeryName  = regexp.MustCompile(`csrf|xsrf|authenticity_token|verification_?token|request_?(token|digest)|(wp|ajax)_?nonce|(^|_)crumb$|^(token|sesskey)$`)
+	signInPath   = regexp.MustCompile(`(^|_)(log_?in|log_?out|sign_?in|sign_?out|oauth2?|oidc|saml|sso|csrf|xsrf)(_|$)|(^|_)(session|token|auth|authenticate|auth_callback)$`)
+	// grantName is that of a parameter which is a credential if its value is opaque, as OAuth's code is.
+	grantName = regexp.MustCompile(`^(code|ticket|key)$`)
 
 	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	nonWord   = regexp.MustCompile(`[^a-z0-9]+`)
@@ -30,6 +33,14 @@ func IsSecretName(name string) bool {
 
 // IsForgeryName reports whether name is usual for an anti-forgery token.
 func IsForgeryName(name string) bool { return forgeryName.MatchString(Snake(name)) }
+
+// IsSignIn reports whether a path is for signing in or out. All that such an exchange holds is masked, whatever its name.
+func IsSignIn(path string) bool { return signInPath.MatchString(Snake(path)) }
+
+// isOpaque reports whether a value is long and odd enough to be a credential.
+func isOpaque(value string) bool {
+	return len(value) >= 16 && !strings.Contains(value, " ") && strings.ContainsAny(value, "0123456789")
+}
 
 // A privacy is what a field's name says of its value.
 type privacy int
@@ -51,6 +62,14 @@ func privacyOf(name string) privacy {
 		return person
 	}
 	return public
+}
+
+// headerPrivacy also counts an opaque value, since a site may call its credential anything.
+func headerPrivacy(name, value string) privacy {
+	if strings.HasPrefix(name, "x-") && isOpaque(value) {
+		return max(privacyOf(name), personal)
+	}
+	return privacyOf(name)
 }
 
 // keptHeader reports whether a request header can matter to inference.

@@ -125,7 +125,8 @@ function requestEvent({ url, method, headers: sent, postData = "", hasPostData }
   );
   let body = parseBody(postData);
   if (!body && postData && headers["content-type"]?.startsWith("application/x-www-form-urlencoded")) {
-    body = Object.fromEntries(new URLSearchParams(postData));
+    const form = new URLSearchParams(postData);
+    body = Object.fromEntries([...new Set(form.keys())].map((name) => [name, form.getAll(name).length > 1 || name.endsWith("[]") ? form.getAll(name) : form.get(name)]));
   }
   return { kind: "request", ts, tab, url, method, headers, body, bodyLost: (hasPostData && !body) || undefined };
 }

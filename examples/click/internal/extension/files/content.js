@@ -34,7 +34,7 @@
   function locatorOf(element) {
     const path = [];
     for (let at = /** @type {Element | null} */ (element); at && path.length < 6; at = at.id ? null : at.parentElement) {
-      path.unshift(at.id ? `#${CSS.escape(at.id)}` : at.localName);
+      path.unshift(/^[A-Za-z][\w-]*$/.test(at.id) ? `#${at.id}` : at.localName); // Escaping would hide an address from the masker.
     }
     return path.join(" > ");
   }

@@ -1,7 +1,7 @@
 // Replaces secrets and personal data by tokens of the same shape. Equal values get equal tokens.
 
 import { isNumber, isObject, parse } from "./json.js";
-import { cardPattern, decode, isCredentialCookie, Level, levelOf, passesLuhn, personalPatterns, secretPatterns } from "./private.js";
+import { cardPattern, decode, grantName, isCredentialCookie, isOpaque, isSignIn, Level, levelOf, passesLuhn, personalPatterns, secretPatterns } from "./private.js";
 
 const limits = { depth: 12, items: 20, members: 200, text: 512, query: 16 << 10, remembered: 500, shape: 64 };
 const tokens = /(\[REDACTED:[A-Za-z0-9@.+_ -]{0,64}#[0-9a-f]{12}\])/;
@@ -39,7 +39,8 @@ export class Masker {
       if (name === "authorization") {
         this.#remember(value.slice(value.indexOf(" ") + 1));
       }
-      return this.#named(value, levelOf(name));
+      // A site may call its credential anything.
+      return this.#named(value, Math.max(levelOf(name), name.startsWith("x-") && isOpaque(value) ? Level.personal : Level.public));
     });
     if (event.fields) {
       masked.fields = [];
@@ -54,9 +55,10 @@ export class Masker {
         });
       }
     }
-    masked.body = await this.#value(event.body, Level.public, 0);
-    masked.reply = await this.#value(event.reply, Level.public, 0);
-    masked.url = await this.#url(event.url);
+    const level = isSignIn(new URL(event.url).pathname) ? Level.personal : Level.public;
+    masked.body = await this.#value(event.body, level, 0);
+    masked.reply = await this.#value(event.reply, level, 0);
+    masked.url = await this.#url(event.url, level);
     for (const part of /** @type {const} */ (["heading", "label", "locator"])) {
       masked[part] = event[part] && (await this.#text(event[part]));
     }
@@ -103,17 +105,22 @@ export class Masker {
     return replace(document, /"(?:[^"\\]|\\.)*"/g, async (literal) => `"${await this.#token(literal.slice(1, -1))}"`);
   }
 
-  /** @param {string} address */
-  async #url(address) {
+  /**
+   * @param {string} address
+   * @param {number} level
+   */
+  async #url(address, level) {
     const url = new URL(address);
-    const segments = url.pathname.split("/").map(async (whole) => {
+    const segments = url.pathname.split("/").map(async (whole, i, all) => {
       const [segment] = whole.split(";"); // Java puts its session id there.
-      const masked = await this.#text(decode(segment));
+      const afterSecret = all.slice(0, i).some((earlier) => levelOf(earlier) === Level.secret); // As in /reset-password/TOKEN.
+      const masked = await (afterSecret && isOpaque(decode(segment)) ? this.#token(decode(segment)) : this.#text(decode(segment)));
       return masked === decode(segment) ? segment : encodeURIComponent(masked);
     });
     const query = new URLSearchParams();
     for (const [name, value] of url.searchParams) {
-      for (const pair of Object.entries(await this.#value({ [name]: value }, Level.public, 0))) {
+      const isGrant = grantName.test(name) && isOpaque(value);
+      for (const pair of Object.entries(await this.#value({ [name]: value }, isGrant ? Level.personal : level, 0))) {
         query.append(...pair);
       }
     }

@@ -3,11 +3,14 @@
 export const Level = { public: 0, person: 1, personal: 2, secret: 3 };
 
 const secretName =
-  /password|passwd|secret|api_?key|token|csrf|xsrf|cookie|authorization|credential|(^|_)(pass|pwd|pin|otp|totp|jwt|bearer|auth|session|sessionid|sid|signature|sig|cvv|cvc|private_key|access_key)(_id|_key|_code)?$/;
-const cursorName = /(page|next|continuation|cursor)_?token/;
+  /password|passwd|passphrase|passcode|secret|api_?key|token|csrf|xsrf|cookie|authorization|credential|nonce$|sess(ion)?(id|key)$|request_?digest|saml_?response|(mfa|2fa|verification|recovery|backup|security)_?(code|answer)|(^|_)(pass|pw|psw|pwd|crumb|code_verifier|subscription_key|pin|otp|totp|jwt|bearer|auth|session|sessionid|sid|signature|sig|cvv|cvc|private_key|access_key)(_id|_key|_code)?$/;
+const cursorName = /(page|next|skip|continuation|cursor)_?token/;
 const personalName = /e_?mail|phone|(^|_)(mobile|ssn|iban|address|street|postcode|zip|birth|birthday|dob|passport|salary|card_number|account_number)(_|$)/;
 const personName = /(^|_)(name|firstname|lastname|surname|username|login|employee|customer|user|owner|author|assignee|manager|contact|approver|requester|reporter|member|person|by)s?$/;
-const forgeryName = /csrf|xsrf|authenticity_token|verification_?token|^token$/;
+const forgeryName = /csrf|xsrf|authenticity_token|verification_?token|request_?(token|digest)|(wp|ajax)_?nonce|(^|_)crumb$|^(token|sesskey)$/;
+const signInPath = /(^|_)(log_?in|log_?out|sign_?in|sign_?out|oauth2?|oidc|saml|sso|csrf|xsrf)(_|$)|(^|_)(session|token|auth|authenticate|auth_callback)$/;
+/** A parameter that is a credential if its value is opaque, as OAuth's code is. */
+export const grantName = /^(code|ticket|key)$/;
 
 /** @param {string} name */
 function snake(name) {
@@ -29,6 +32,22 @@ export function levelOf(field) {
 /** @param {string} name */
 export function isForgeryName(name) {
   return forgeryName.test(snake(name));
+}
+
+/**
+ * All that such an exchange holds is masked, whatever its name.
+ * @param {string} path
+ */
+export function isSignIn(path) {
+  return signInPath.test(snake(path));
+}
+
+/**
+ * Whether a value is long and odd enough to be a credential.
+ * @param {string} value
+ */
+export function isOpaque(value) {
+  return value.length >= 16 && !value.includes(" ") && /\d/.test(value);
 }
 
 /**
@@ -54,7 +73,7 @@ export const secretPatterns = [
   /\b(?:[sr]k[-_](?:live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{12,}/g,
   /(?<=\bBearer )[\w.~+/=-]{12,}/g,
   /(?<=:\/\/[^\s/:@]{1,64}:)[^\s/@]{1,256}(?=@)/g,
-  /(?<=(?:password|passwd|secret|api_?key|signature|(?<!(?:page|next)_?)token)=)[^\s&"']+/gi,
+  /(?<=(?:password|passwd|secret|api_?key|signature|(?<!(?:page|next|skip|continuation|cursor)_?)token)=)[^\s&"']+/gi,
 ];
 
 export const personalPatterns = [
