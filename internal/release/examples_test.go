@@ -20,7 +20,7 @@ var flagInHelp = regexp.MustCompile(`(?m)^\s+(?:-\w, )?--?([a-z][a-z-]+)`)
 
 func TestWhatTheExamplesOfferIsKept(t *testing.T) {
 	programs := t.TempDir()
-	goCommand(t, root, "build", "-o", programs, "./examples/...")
+	goCommand(t, "build", "-o", programs, "./examples/...")
 	for name, serve := range map[string][]string{"supercheck": nil, "schoolgle": {"serve"}, "process": nil, "click": {"--web", "127.0.0.1:0"}} {
 		t.Run(name, func(t *testing.T) {
 			if name == "schoolgle" {

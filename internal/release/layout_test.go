@@ -60,7 +60,7 @@ func TestTheRootLinksOnlyLightModules(t *testing.T) {
 		"github.com/segmentio/asm", "github.com/segmentio/encoding", "go.yaml.in/yaml/v3", "github.com/cenkalti/backoff/v5",
 		"github.com/samber/slog-multi", "github.com/samber/slog-common", "github.com/samber/lo", "github.com/aymanbagabas/go-udiff",
 	}
-	for _, linked := range strings.Fields(string(goCommand(t, root, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "."))) {
+	for linked := range strings.FieldsSeq(string(goCommand(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "."))) {
 		if !slices.Contains(light, linked) && !strings.HasPrefix(linked, "golang.org/x/") {
 			t.Errorf("importing the root package links %s: move its use to a package of its own", linked)
 		}

@@ -13,12 +13,12 @@ const (
 	root   = "../.."
 )
 
-// goCommand runs the go command in dir and returns its output.
-func goCommand(t *testing.T, dir string, args ...string) []byte {
+// goCommand runs the go command in the module's folder and returns its output.
+func goCommand(t *testing.T, args ...string) []byte {
 	t.Helper()
 	var problems bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir, cmd.Stderr = dir, &problems
+	cmd.Dir, cmd.Stderr = root, &problems
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("go %s: %v\n%s", strings.Join(args, " "), err, &problems)
@@ -35,7 +35,7 @@ type listedPackage struct {
 func listPackages(t *testing.T, args ...string) []listedPackage {
 	t.Helper()
 	var packages []listedPackage
-	for decoder := json.NewDecoder(bytes.NewReader(goCommand(t, root, append([]string{"list", "-json"}, args...)...))); decoder.More(); {
+	for decoder := json.NewDecoder(bytes.NewReader(goCommand(t, append([]string{"list", "-json"}, args...)...))); decoder.More(); {
 		var p listedPackage
 		check(t, decoder.Decode(&p))
 		packages = append(packages, p)

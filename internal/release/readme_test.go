@@ -55,7 +55,7 @@ func TestTheReadmesCodeCompiles(t *testing.T) {
 	dir := t.TempDir()
 	source := filepath.Join(dir, "main.go")
 	check(t, os.WriteFile(source, []byte(strings.Replace(aroundTheReadme, "CODE", code, 1)), 0o600))
-	goCommand(t, root, "build", "-o", filepath.Join(dir, "readme"), source)
+	goCommand(t, "build", "-o", filepath.Join(dir, "readme"), source)
 }
 
 func TestTheManualsPoliciesLoad(t *testing.T) {

@@ -29,7 +29,7 @@ func Check(t testing.TB, path string, facts []string) {
 	case len(added) == 0:
 	case *add:
 		all := slices.Compact(slices.Sorted(slices.Values(append(promised, added...))))
-		if err := os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o600); err != nil { //nolint:gosec // The path is a test's own snapshot.
 			t.Fatal(err)
 		}
 	default:
