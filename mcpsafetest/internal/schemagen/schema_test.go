@@ -122,6 +122,19 @@ func TestImpossibleSchemasEnd(t *testing.T) {
 	}
 }
 
+func TestHugeMinimumsDoNotMultiply(t *testing.T) {
+	const long = `{"type":"string","minLength":60000}`
+	for _, x := range []string{
+		`{"type":"object","required":["a"],"additionalProperties":{"type":"array","minItems":40,"items":` + long + `}}`,
+		`{"type":"object","minProperties":40,"propertyNames":` + long + `}`,
+	} {
+		value := compile(t, requiring(x)).Fields()[0].Value(rand.New(rand.NewSource(1)), "")
+		if size := len(fmt.Sprint(value)); size < 60000 || size > 1<<19 {
+			t.Errorf("%s gave %d bytes", x, size)
+		}
+	}
+}
+
 func TestFieldsAreFoundInEveryBranchAndCanBeSet(t *testing.T) {
 	schema := compile(t, requiring(`{"anyOf":[{"properties":{"a":{"$ref":"#/$defs/a~1b"}}},{"properties":{"b":{"items":{"properties":{"c":{"type":"string"}}}}}}]}`))
 	var got []string

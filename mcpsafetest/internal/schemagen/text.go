@@ -13,7 +13,10 @@ import (
 	"github.com/mcpsafe/mcpsafe/internal/jspattern"
 )
 
-const maxTextLength = 1 << 16
+const (
+	maxTextLength = 1 << 16
+	bytesPerValue = 64
+)
 
 // awkward holds text that tends to trip up quoting, paths and encodings.
 var awkward = []string{"", " ", `"`, `\`, "a\nb", "../x", "%2F", "<b>", "'; --", "é", "世界", "\u202e", "😀", "null", "0"}
@@ -35,7 +38,7 @@ func (g *generator) text(schema any) (text string) {
 		default:
 			text = g.word(max(min(least+1+g.Intn(10), most), 0))
 		}
-		if fits(n, text) {
+		if g.budget -= len(text) / bytesPerValue; fits(n, text) || g.budget < 0 {
 			break
 		}
 	}

@@ -19,7 +19,7 @@ type generator struct {
 	*Schema
 	*rand.Rand
 	optional float64 // the chance of each optional property
-	budget   int     // how many more values it may make
+	budget   int     // how many more values it may make; long text counts as several
 }
 
 // Pick returns one of the choices.
@@ -102,7 +102,7 @@ func (g *generator) array(n node, depth int) []any {
 	}
 	length = min(length, numberOr(n["maxItems"], maxValues), maxValues)
 	items := []any{}
-	for try := 0; len(items) < int(length) && try < 10*int(length); try++ {
+	for try := 0; len(items) < int(length) && try < 10*int(length) && g.budget >= 0; try++ {
 		schema := rest
 		if len(items) < len(prefix) {
 			schema = prefix[len(items)]
@@ -146,7 +146,7 @@ func (g *generator) object(n node, depth int) Object {
 	if len(properties) == 0 && n["additionalProperties"] != false && depth > 0 && depth < optionalDepth {
 		least += g.Intn(3)
 	}
-	for range least - len(object) {
+	for missing := least - len(object); missing > 0 && g.budget >= 0; missing-- {
 		give(g.text(node{"allOf": []any{n["propertyNames"], node{"minLength": 1.0}}}))
 	}
 	return object
