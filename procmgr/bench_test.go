@@ -3,8 +3,10 @@
 package procmgr_test
 
 import (
+	"errors"
 	"os/exec"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -46,13 +48,35 @@ func BenchmarkLaunch(b *testing.B) {
 	}
 }
 
+// stopBare is the system's own time to end n children that nothing supervises.
+func stopBare(b *testing.B, n int, words string) time.Duration {
+	cmds := make([]*exec.Cmd, n)
+	for i := range cmds {
+		cmds[i] = exec.CommandContext(b.Context(), child, modes(words).Args...)
+		stdout, err := cmds[i].StdoutPipe()
+		must(b, errors.Join(err, cmds[i].Start()))
+		_, err = stdout.Read(make([]byte, 1))
+		must(b, err)
+	}
+	began := time.Now()
+	for _, cmd := range cmds {
+		must(b, cmd.Process.Signal(syscall.SIGTERM))
+	}
+	for _, cmd := range cmds {
+		_ = cmd.Wait() // It reports the signal.
+	}
+	return time.Since(began)
+}
+
 // BenchmarkGroupStop ends children that take 100 ms to obey SIGTERM, and children that go at once.
 func BenchmarkGroupStop(b *testing.B) {
 	for name, words := range map[string]string{"100ms": "linger=100 pid sleep", "instant": "pid sleep"} {
 		b.Run(name, func(b *testing.B) {
 			m := manage(b, procmgr.Config{MaxRunning: 50})
 			times := map[int][]time.Duration{}
+			var bare []time.Duration
 			for b.Loop() {
+				bare = append(bare, stopBare(b, 50, words))
 				for _, size := range []int{1, 50} {
 					g, err := m.NewGroup("")
 					must(b, err)
@@ -69,6 +93,7 @@ func BenchmarkGroupStop(b *testing.B) {
 			}
 			b.ReportMetric(median(times[1]), "one-ms")
 			b.ReportMetric(median(times[50]), "fifty-ms")
+			b.ReportMetric(median(bare), "fifty-bare-ms")
 			b.ReportMetric(median(times[50])/median(times[1]), "x-one")
 		})
 	}

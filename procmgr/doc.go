@@ -10,7 +10,8 @@
 // The first launch starts the running executable again as a helper, which this
 // package takes over before main. The helper is the parent of all children, and
 // kills them when the program ends, even by SIGKILL. Initialisers of other packages
-// may run in it, so they should have no outside effects.
+// may run in it, with the program's variables and folder but not its arguments, so
+// they should have no outside effects. The package cannot be used in a plug-in or a C library.
 //
 // Children run as the program's own user. Without a [Sandbox], one that runs
 // hostile code can do all that this user can, and that includes attacking the helper.

@@ -66,6 +66,9 @@ func (m *Manager) configure(cfg Config) (err error) {
 	m.quota, m.outputs = newQuota(m.cfg), newOutputs(m.cfg.StreamBytes, m.cfg.OutputBytes)
 	m.options.AllowSetuid = cfg.Policy.UnsafeAllowSetuid
 	if cfg.Sandbox == nil {
+		if os.Geteuid() == 0 {
+			m.book.warn("children run as root, and can read any file and this program's variables: run as another user, or use a sandbox")
+		}
 		return nil
 	}
 	sandbox := keeper.Sandbox{Read: slices.Clone(cfg.Sandbox.Read), Write: append(slices.Clone(cfg.Sandbox.Write), os.DevNull), AllowNetwork: cfg.Sandbox.AllowNetwork}

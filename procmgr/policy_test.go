@@ -137,6 +137,12 @@ func TestProgramsThatRunOthersAreWarnedOfAndWrappersGetNoArguments(t *testing.T)
 	}
 }
 
+func TestOnlyRootIsWarnedOfItsRights(t *testing.T) {
+	if warnings := allow(t, procmgr.Policy{}).Warnings(); strings.Contains(strings.Join(warnings, ""), "as root") != (os.Geteuid() == 0) {
+		t.Error(warnings)
+	}
+}
+
 func TestWorkingFolders(t *testing.T) {
 	top, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)

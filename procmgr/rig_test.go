@@ -34,12 +34,19 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	child = filepath.Join(dir, "testchild")
-	build := exec.Command("go", "build", "-o", child, "./internal/testchild")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
+	if err := build(child, "./internal/testchild"); err != nil {
+		panic(err)
 	}
 	m.Run()
+}
+
+func build(to, from string) error {
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", to, from)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", from, err, out)
+	}
+	return nil
 }
 
 func onlyLinux(t testing.TB) {

@@ -1,6 +1,7 @@
 package procmgr_test
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -30,6 +31,8 @@ func TestTheSandboxConfinesFilesAndSockets(t *testing.T) {
 			"read=" + readable + "/f": true, "write=" + writable + "/f": true, "run=say=hi": true,
 			"write=" + readable + "/f": false, "write=" + outside + "/new": false, "read=" + outside + "/f": false, "run=read=" + outside + "/f": false,
 			"dial=tcp:" + tcp.Addr().String(): network, "dial=udp:" + udp.LocalAddr().String(): network,
+			fmt.Sprint("pair=", unix.SOCK_STREAM|unix.SOCK_CLOEXEC): true, fmt.Sprint("pair=", unix.SOCK_SEQPACKET): true,
+			fmt.Sprint("pair=", unix.SOCK_DGRAM|unix.SOCK_CLOEXEC): network, fmt.Sprint("pair=", unix.SOCK_RAW): network,
 		} {
 			p := start(t, m, limited(words, procmgr.Limits{Descriptors: 50}))
 			end, complaint := await(t, p), printed(p, procmgr.Stderr)

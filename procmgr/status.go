@@ -3,8 +3,6 @@ package procmgr
 import (
 	"fmt"
 	"time"
-
-	"github.com/mcpsafe/mcpsafe/procmgr/internal/keeper"
 )
 
 // A Cause is why a process ended.
@@ -12,18 +10,18 @@ type Cause string
 
 // The causes. Of several, the first is the one reported.
 const (
-	CauseExit        Cause = keeper.CauseExit   // it exited by itself, with any code
-	CauseSignal      Cause = keeper.CauseSignal // a signal that the manager did not send
-	CauseStopped     Cause = "stopped"          // its owner asked
+	CauseExit        Cause = "exit"    // it exited by itself, with any code
+	CauseSignal      Cause = "signal"  // a signal that the manager did not send
+	CauseStopped     Cause = "stopped" // its owner asked
 	CauseTimeout     Cause = "timeout"
-	CauseUnhealthy   Cause = "unhealthy"
-	CauseMemory      Cause = keeper.CauseMemory
-	CauseCPU         Cause = keeper.CauseCPU
-	CauseCPUTime     Cause = keeper.CauseCPUTime
-	CauseDescriptors Cause = keeper.CauseDescriptors
-	CauseProcesses   Cause = keeper.CauseProcesses
-	CauseShutdown    Cause = keeper.CauseShutdown
-	CauseLost        Cause = keeper.CauseLost // the helper was killed, so the tree was too
+	CauseUnhealthy   Cause = "unhealthy" // its service's health check failed
+	CauseMemory      Cause = "memory_limit"
+	CauseCPU         Cause = "cpu_limit" // [Limits.CPUPercent]
+	CauseCPUTime     Cause = "cpu_time_limit"
+	CauseDescriptors Cause = "descriptor_limit"
+	CauseProcesses   Cause = "process_limit"
+	CauseShutdown    Cause = "shutdown"        // the manager was closed
+	CauseLost        Cause = "supervisor_lost" // the helper was killed, so the tree was too
 )
 
 // Status describes a process.
@@ -54,7 +52,7 @@ type End struct {
 }
 
 // String sums up the end, such as "exit code 3", "SIGSEGV" or "timeout".
-func (e *End) String() string {
+func (e End) String() string {
 	switch e.Cause {
 	case CauseExit:
 		return fmt.Sprintf("exit code %d", e.Code)

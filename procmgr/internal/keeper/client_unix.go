@@ -38,27 +38,32 @@ func Start(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
 	c := &Client{
 		gone: make(chan struct{}), waiting: map[uint64]chan reply{}, trees: map[uint64]func(Report){},
 		last: uint64(rand.Uint()>>3) + 1<<20, // Tags only have to differ from other keepers'.
 	}
 	if c.link, err = newLink(ours); err != nil {
+		theirs.Close()
 		return nil, err
 	}
 	c.cmd = &exec.Cmd{
-		Path: self, Args: []string{processName}, Env: []string{marker + "=1"}, Dir: "/",
+		// It has the host's variables and folder, which the loader and other packages' initialisers may need.
+		Path: self, Args: []string{processName}, Env: append(os.Environ(), marker+"=1"),
 		Stderr: os.Stderr, ExtraFiles: []*os.File{theirs},
 		// In a session of its own, it is spared a signal to the host's group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err := c.cmd.Start(); err != nil {
+	err = c.cmd.Start()
+	theirs.Close() // Only with this copy closed is the keeper's end noticed.
+	if err != nil {
 		c.link.socket.Close()
 		return nil, err
 	}
 	go c.listen()
 	if _, err := c.ask(request{Options: &options}); err != nil {
-		c.Close()
+		if c.Close(); errors.Is(err, ErrGone) {
+			err = fmt.Errorf("the supervising process ended as it started, with %v; it is this executable again, so see on stderr whether a package's initialiser failed", c.cmd.ProcessState)
+		}
 		return nil, err
 	}
 	return c, nil

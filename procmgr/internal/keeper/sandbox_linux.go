@@ -111,17 +111,27 @@ func socketFilter() ([]unix.SockFilter, error) {
 	}
 	const (
 		load, equal, atLeast = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JGE
+		mask                 = unix.BPF_ALU | unix.BPF_AND
 		numberAt, archAt     = 0, 4
-		x32Calls             = 0x40000000
+		domainAt, typeAt     = 16, 24
+		x32Calls, typeBits   = 0x40000000, 0xf
 	)
-	// Each jump leads to the last line.
+	// Each jump leads to one of the last two lines.
 	return []unix.SockFilter{
 		{Code: load, K: archAt},
-		{Code: equal, K: arch, Jf: 5},
+		{Code: equal, K: arch, Jf: 12},
 		{Code: load, K: numberAt},
-		{Code: atLeast, K: x32Calls, Jt: 3},
-		{Code: equal, K: unix.SYS_SOCKET, Jt: 2},
-		{Code: equal, K: unix.SYS_IO_URING_SETUP, Jt: 1},
+		{Code: atLeast, K: x32Calls, Jt: 10},
+		{Code: equal, K: unix.SYS_SOCKET, Jt: 9},
+		{Code: equal, K: unix.SYS_IO_URING_SETUP, Jt: 8},
+		// Programs use a connected pair as a pipe, but either end of a datagram pair can send to any address.
+		{Code: equal, K: unix.SYS_SOCKETPAIR, Jf: 6},
+		{Code: load, K: domainAt},
+		{Code: equal, K: unix.AF_UNIX, Jf: 5},
+		{Code: load, K: typeAt},
+		{Code: mask, K: typeBits},
+		{Code: equal, K: unix.SOCK_STREAM, Jt: 1},
+		{Code: equal, K: unix.SOCK_SEQPACKET, Jf: 1},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EACCES)},
 	}, nil
@@ -138,7 +148,7 @@ func (s *sandbox) enter() error {
 	if s.filter == nil {
 		return nil
 	}
-	program := unix.SockFprog{Len: uint16(len(s.filter)), Filter: &s.filter[0]}                                                        //nolint:gosec // It has eight lines.
+	program := unix.SockFprog{Len: uint16(len(s.filter)), Filter: &s.filter[0]}                                                        //nolint:gosec // It is short.
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 { //nolint:gosec // The call takes a pointer.
 		return errors.New("blocking the network: " + errno.Error())
 	}

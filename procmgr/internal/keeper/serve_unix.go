@@ -56,7 +56,7 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	if err := keepDescriptors(); err != nil {
+	if err := errors.Join(keepDescriptors(), os.Chdir("/")); err != nil {
 		return err
 	}
 	var hello request

@@ -179,6 +179,11 @@ var modes = map[string]func(arg string){
 		_, err := net.Dial(network, address)
 		check(err)
 	},
+	// pair makes a pair of Unix sockets of this type.
+	"pair": func(arg string) {
+		_, err := syscall.Socketpair(syscall.AF_UNIX, number(arg, 1<<30), 0)
+		check(err)
+	},
 	// probe asks whether the parent could be signalled, and sends nothing.
 	"probe": func(string) { check(syscall.Kill(os.Getppid(), 0)) },
 }
