@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -22,7 +23,8 @@ const (
 // accents and punctuation. They are spelt out, since what PostgreSQL folds depends on its locale.
 func mentionPatterns(texts []string) (patterns []string) {
 	for _, text := range texts {
-		runes := []rune(norm.NFC.String(strings.TrimSpace(text)))
+		// Each letter takes any accents. A word of accents alone would match everywhere, and erase the whole trail.
+		runes := slices.DeleteFunc([]rune(norm.NFC.String(strings.TrimSpace(text))), func(r rune) bool { return r >= 0x300 && r <= 0x36f })
 		words := strings.FieldsFunc(string(runes[:min(len(runes), maxMentionRunes)]), func(r rune) bool {
 			return !unicode.In(r, unicode.L, unicode.N, unicode.M)
 		})
@@ -46,9 +48,6 @@ func mentionPatterns(texts []string) (patterns []string) {
 }
 
 func letterPattern(r rune) string {
-	if r >= 0x300 && r <= 0x36f {
-		return "" // The letter before it takes any accents.
-	}
 	if forms, ok := letterForms()[bare(r)]; ok {
 		return "[" + forms + "]" + accents
 	}
