@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -108,6 +109,16 @@ func TestErrorHandling(t *testing.T) {
 	}
 	s.request("no/such/method", nil).want(t, object{"error.code": -32601})
 	s.ok("process_list", object{"verbose": true}).want(t, object{"ignoredArguments": "[verbose]"})
+}
+
+func TestAWholeNumberMayHaveAPointOrAnExponent(t *testing.T) {
+	full(t)
+	s := startServer(t, nil)
+	launch := modes("say=é").with(object{"resourceLimits": object{"maxProcesses": json.Number("1e1")}})
+	p := object{"pid": json.Number(fmt.Sprintf("%.1f", s.start(launch)["pid"]))}
+	s.wait(p).want(t, object{"stdout": "é\n", "resourceLimits.maxProcesses": 10})
+	s.fails("process_get_status", object{"pid": 1e30}, "INVALID_ARGUMENT")
+	s.fails("process_get_status", object{"pid": 1.5}, "INVALID_ARGUMENT")
 }
 
 func TestAChildWithoutCaptureNeverTouchesTheProtocol(t *testing.T) {

@@ -48,7 +48,10 @@ func TestTheServersVariablesNeverReachAChild(t *testing.T) {
 		t.Error(env)
 	}
 	if os.Getuid() != 0 { // Only a sandbox stops root.
-		s.run(modes(fmt.Sprintf("read=/proc/%d/environ", s.cmd.Process.Pid))).want(t, object{"stdout": "", "exitCode": 1})
+		helper := strings.TrimSpace(s.run(modes("ppid")).text("stdout"))
+		for _, pid := range []any{s.cmd.Process.Pid, helper} {
+			s.run(modes(fmt.Sprintf("read=/proc/%v/environ", pid))).want(t, object{"stdout": "", "exitCode": 1})
+		}
 	}
 }
 

@@ -56,7 +56,7 @@ func TestStdinInEachEncoding(t *testing.T) {
 	full(t)
 	s := startServer(t, nil)
 	for _, c := range [][3]string{
-		{"utf-8", "é", "c3a9"}, {"base64", "/+8=", "ffef"}, {"base64url", "_-8", "ffef"}, {"hex", "00ff", "00ff"},
+		{"utf-8", "é", "c3a9"}, {"UTF-8", "é", "c3a9"}, {"base64", "/+8=", "ffef"}, {"base64url", "_-8", "ffef"}, {"hex", "00ff", "00ff"},
 		{"latin1", "é", "e9"}, {"ascii", "a", "61"}, {"utf16le", "a😀", "61003dd800de"},
 	} {
 		p := s.start(modes("cat"))

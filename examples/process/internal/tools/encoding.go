@@ -28,7 +28,7 @@ var (
 
 	// encodings go by their names in Node.js.
 	encodings = map[string]encoding{
-		"utf-8": utf8Encoding, "utf8": utf8Encoding,
+		"utf-8": utf8Encoding, "utf8": utf8Encoding, "UTF-8": utf8Encoding,
 		"base64":    {encode: base64.StdEncoding.EncodeToString, decode: decodeBase64},
 		"base64url": {encode: base64.RawURLEncoding.EncodeToString, decode: decodeBase64},
 		"hex":       {encode: hex.EncodeToString, decode: hex.DecodeString},
@@ -38,7 +38,7 @@ var (
 )
 
 func encodingSchema(description string) fields {
-	return oneOf(description, "utf-8", "utf8", "base64", "base64url", "hex", "latin1", "binary", "ascii", "utf16le", "utf-16le", "ucs2", "ucs-2")
+	return oneOf(description, "utf-8", "utf8", "UTF-8", "base64", "base64url", "hex", "latin1", "binary", "ascii", "utf16le", "utf-16le", "ucs2", "ucs-2")
 }
 
 func partialUTF8(data []byte) int {

@@ -85,8 +85,15 @@ func add[In any](t *Tools, name string, kind annotations, description string, sc
 }
 
 func decode(arguments json.RawMessage, into any) error {
-	if err := json.Unmarshal(arguments, into); err != nil {
-		return invalid("write whole numbers without a point or an exponent", "an argument has an invalid type")
+	if json.Unmarshal(arguments, into) == nil {
+		return nil
+	}
+	// Some clients write every number with a point. The schema takes 42.0 as an integer, and Go does once it is written again.
+	var values any
+	err := json.Unmarshal(arguments, &values)
+	plain, _ := json.Marshal(values) // It was decoded a moment ago.
+	if err != nil || json.Unmarshal(plain, into) != nil {
+		return invalid("use a smaller one", "a number in the arguments is out of range")
 	}
 	return nil
 }
