@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
@@ -40,13 +41,19 @@ const (
 
 func TestSoakLeaksNothingAndRecordsEveryCall(t *testing.T) {
 	s := newSite(t, int(warmUpCalls+*calls+2*callers*(longestVisit+2)))
+	// Ctrl-C ends the calls early, so that a long run which is cut short is still checked.
+	wanted, release := signal.NotifyContext(t.Context(), os.Interrupt)
+	defer release()
 	idle := measure()
 
 	// Pools and caches fill first.
-	s.drive(warmUpCalls, func(context.Context) {})
+	s.drive(wanted, warmUpCalls, func(context.Context) {})
 	start := s.settle(func(now level) bool { return now.goroutines <= idle.goroutines })
 	began, before := time.Now(), s.calls.Load()
-	s.drive(before+*calls, s.disturb)
+	s.drive(wanted, before+*calls, s.disturb)
+	if wanted.Err() != nil {
+		defer t.Errorf("the soak was interrupted before %d calls", *calls)
+	}
 	t.Logf("%d calls in %v", s.calls.Load()-before, time.Since(began).Round(time.Second))
 	end := s.settle(func(now level) bool {
 		return now.goroutines <= idle.goroutines && now.descriptors <= idle.descriptors &&
@@ -61,14 +68,14 @@ func TestSoakLeaksNothingAndRecordsEveryCall(t *testing.T) {
 }
 
 // drive has visitors call until so many calls were made, while an approver works and meanwhile runs.
-func (s *site) drive(until int64, meanwhile func(context.Context)) {
+func (s *site) drive(wanted context.Context, until int64, meanwhile func(context.Context)) {
 	var visitors, background sync.WaitGroup
 	ctx, stop := context.WithCancel(s.t.Context())
 	background.Go(func() { meanwhile(ctx) })
 	background.Go(func() { s.decide(ctx) })
 	for i := range uint64(callers) {
 		visitors.Go(func() {
-			for random := rand.New(rand.NewPCG(uint64(until), i)); s.calls.Load() < until && !s.t.Failed(); {
+			for random := rand.New(rand.NewPCG(uint64(until), i)); s.calls.Load() < until && wanted.Err() == nil && !s.t.Failed(); {
 				s.visit(random)
 			}
 		})
