@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pressly/goose/v3"
-
 	"github.com/mcpsafe/mcpsafe/audit"
 )
 
@@ -36,10 +34,11 @@ func (s *Store) insertAll(ctx context.Context, tx *sql.Tx, insert bulkInsert, co
 	if count == 0 {
 		return nil
 	}
-	if s.dialect.Goose != goose.DialectSQLite3 {
+	prepared := s.prepared[insert.single()]
+	if prepared == nil {
 		return insert.grouped(ctx, tx, count, row)
 	}
-	statement := tx.StmtContext(ctx, s.prepared[insert.single()])
+	statement := tx.StmtContext(ctx, prepared)
 	defer statement.Close()
 	// The driver watches a context with a goroutine for each row. The transaction still ends with it.
 	ctx = context.WithoutCancel(ctx)

@@ -34,9 +34,7 @@ func newAuditStore(t *testing.T, dialect goose.Dialect) *Store {
 		t.Fatal(err)
 	}
 	execute(t, s, string(schema))
-	if err := s.prepareAppending(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	s.prepareAppending(t.Context())
 	return s
 }
 

@@ -9,9 +9,12 @@ import (
 
 // prepareAppending keeps the statements of [Store.AppendAudit], since SQLite's driver
 // would spend a fifth of each commit parsing them. PostgreSQL's keeps its own.
-func (s *Store) prepareAppending(ctx context.Context) error {
+//
+// A failure is left for the append to meet: a store whose trail is damaged must
+// still open, so that keys can be revoked and the stop button pressed.
+func (s *Store) prepareAppending(ctx context.Context) {
 	if s.dialect.Goose != goose.DialectSQLite3 {
-		return nil
+		return
 	}
 	s.prepared = map[string]*sql.Stmt{}
 	for _, text := range []string{lockAuditHead, selectAuditHead, insertEntries.single(), upsertRollups.single(), moveAuditHead} {
@@ -20,10 +23,9 @@ func (s *Store) prepareAppending(ctx context.Context) error {
 			return err
 		})
 		if err != nil {
-			return err
+			return
 		}
 	}
-	return nil
 }
 
 // execIn is tx.ExecContext, with the prepared statement if there is one.

@@ -70,8 +70,6 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if s.secrets, err = s.agreeOnSecrets(ctx, source); err != nil {
 		return nil, err
 	}
-	if err := s.prepareAppending(ctx); err != nil {
-		return nil, err
-	}
+	s.prepareAppending(ctx)
 	return s, nil
 }
