@@ -163,7 +163,7 @@ func TestAHeldCallOutlivesItsJWTAndItsServerButNotItsRights(t *testing.T) {
 	}
 	r.as(demo.Admin).wantStatus(id, "succeeded")
 	r.wantRows("Kept|success|; Late|success|; Left|blocked|forbidden; Revoked|blocked|key_disabled",
-		`SELECT request_inputs ->> 'subject', response_status, error_code FROM tool_audit_logs WHERE tool_name = 'email_parent' ORDER BY 1`)
+		`SELECT request_inputs ->> 'subject', response_status, error_code FROM tool_audit_logs WHERE approval_status IS NOT NULL ORDER BY 1`)
 	if sent := must(os.ReadDir(r.mail)); len(sent) != 2 {
 		t.Errorf("sent: %v", sent)
 	}

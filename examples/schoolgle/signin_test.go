@@ -138,6 +138,11 @@ func TestAKeyFromCreationToItsEnd(t *testing.T) {
 			t.Errorf("%v: %q, %s", args, key, stderr)
 		}
 	}
+	for _, school := range []string{sian, "Oakfield"} {
+		if _, stderr := schoolgle("keys", "list", "--organization", school); !strings.Contains(stderr, "no organization") {
+			t.Errorf("the keys of %s: %q", school, stderr)
+		}
+	}
 	if _, stderr := schoolgle("keys", "revoke", key); !strings.Contains(stderr, "no key with that id") || strings.Contains(stderr, key) {
 		t.Error(stderr)
 	}

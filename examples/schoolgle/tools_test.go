@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,6 +34,55 @@ func TestFinancialRecords(t *testing.T) {
 		t.Errorf("the sample lacks the present year: %v", current)
 	}
 	c.refused("get_financial_records", object{"year": "2024-25"}, "invalid_arguments", "year")
+}
+
+// Schoolgle's clients are written against these fields.
+func TestResultsHaveSchoolglesFields(t *testing.T) {
+	r := started(t)
+	c := r.as(demo.Admin)
+	records := c.ok("get_financial_records", object{"fiscalYear": "2024-25", "includeSpending": true})
+	evidence, assessments := c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading"}), c.ok("get_assessments", nil)
+	brief := c.ok("get_evidence_matches", object{"subcategoryId": "curriculum-reading", "includeDocumentDetails": false})
+	const match = "id documentId frameworkType categoryId subcategoryId confidence matchedKeywords relevanceExplanation keyQuotes " +
+		"strengths gaps suggestions documentLink createdAt updatedAt"
+	for _, shape := range []struct {
+		result       object
+		path, fields string
+	}{
+		{records, "", "fiscalYear organizationId pupilPremium sportsPremium"},
+		{records, "pupilPremium data", "id academicYear totalPupils ppPupils ppPercentage ppAllocation recoveryPremium totalFunding " +
+			"barriers outcomes ppAttendance nonPpAttendance ppPersistentAbsence createdAt updatedAt"},
+		{records, "pupilPremium spending", "id tier activityName description eefStrategyId eefImpactMonths allocatedAmount actualSpent " +
+			"barrierIds intendedOutcomes successCriteria actualImpact impactRating staffLead"},
+		{records, "sportsPremium data", "id academicYear allocation carriedForward totalAvailable " +
+			"swimming25mPercentage swimmingStrokesPercentage swimmingRescuePercentage createdAt updatedAt"},
+		{records, "sportsPremium spending", "id keyIndicator activityName description allocatedAmount actualSpent " +
+			"intendedImpact actualImpact isSustainable sustainabilityPlan"},
+		{evidence, "", "matches count subcategoryId frameworkType minConfidence organizationId"},
+		{evidence, "matches", match + " document"},
+		{evidence, "matches document", "name webViewLink folderPath mimeType filePath"},
+		{brief, "matches", match},
+		{assessments, "", "assessments count organizationId filters"},
+		{assessments, "assessments", "id subcategoryId subcategoryName categoryId categoryName schoolRating schoolRationale aiRating aiRationale " +
+			"aiConfidence evidenceCount evidenceQualityScore assessedBy assessedAt createdAt updatedAt"},
+		{assessments, "filters", "includeNotAssessed minEvidenceCount"},
+	} {
+		part := shape.result
+		for name := range strings.FieldsSeq(shape.path) {
+			value := part[name]
+			if list, ok := value.([]any); ok {
+				value = list[0]
+			}
+			part = value.(object)
+		}
+		if got, expected := slices.Sorted(maps.Keys(part)), slices.Sorted(strings.FieldsSeq(shape.fields)); !slices.Equal(got, expected) {
+			t.Errorf("%q has %v, want %v", shape.path, got, expected)
+		}
+	}
+	for _, table := range []string{"pupil_premium_data", "sports_premium_data", "ofsted_assessments", "evidence_matches"} {
+		r.exec(`UPDATE `+table+` SET id = id WHERE organization_id = $1`, demo.Oakfield)
+		r.wantRows(demo.Oakfield, `SELECT DISTINCT organization_id FROM `+table+` WHERE updated_at > created_at`)
+	}
 }
 
 func TestMoneyIsExact(t *testing.T) {
@@ -120,6 +171,18 @@ func TestEvidenceAndAssessments(t *testing.T) {
 		c.ok("update_assessment", update("safeguarding-systems", rating))
 		want(t, c.ok("generate_sef", nil)["sections"].([]any)[0], "grade", grade)
 	}
+}
+
+func TestANameIsFoundWhateverItsPunctuation(t *testing.T) {
+	r := started(t)
+	const name = "Siân O’Neill-Sampla"
+	r.exec(`UPDATE pupils SET full_name = $2 WHERE id = $1`, sian, name)
+	c := r.as(demo.Admin)
+	for _, query := range []string{"O'Neill", "o’neill", "ONeill", "neill sampla", " sian  o"} {
+		want(t, c.ok("find_people", object{"query": query}), "people.subjectName", name)
+	}
+	c.refused("find_people", object{"query": "'-é"}, "invalid_arguments", "two letters")
+	c.hold("export_data", subject("pupil", sian, "Siân O'Neill-Sampla"))
 }
 
 func TestFindPeople(t *testing.T) {

@@ -73,12 +73,16 @@ func CreateKey(ctx context.Context, db *database.DB, spec Key) (token, id string
 			database.ID(spec.School), spec.Name, hashOf(token), spec.Permissions, spec.Expires).Scan(&id)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
-		err = fmt.Errorf("there is no organization %q: give an id from the table organizations", spec.School)
+		err = noSuchSchool(spec.School)
 	}
 	if err != nil {
 		return "", "", err
 	}
 	return token, id, nil
+}
+
+func noSuchSchool(id string) error {
+	return fmt.Errorf("there is no organization %q: give an id from the table organizations", id)
 }
 
 func (k Key) check() error {
@@ -117,13 +121,17 @@ func RevokeKey(ctx context.Context, db *database.DB, id string) error {
 
 // Keys returns a school's keys, oldest first.
 func Keys(ctx context.Context, db *database.DB, school string) (keys []Key, err error) {
-	if database.ID(school) == nil {
-		return nil, fmt.Errorf("%q is not an organization's id: give one from the table organizations", school)
-	}
 	err = db.AsServer(ctx, func(tx pgx.Tx) error {
+		// A mistyped id must not look like a school with no keys.
+		if err := tx.QueryRow(ctx, `SELECT FROM organizations WHERE id = $1`, database.ID(school)).Scan(); err != nil {
+			return err
+		}
 		rows, _ := tx.Query(ctx, selectKeys+` WHERE organization_id = $1 ORDER BY created_at`, database.ID(school))
 		keys, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Key])
 		return err
 	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = noSuchSchool(school)
+	}
 	return keys, err
 }

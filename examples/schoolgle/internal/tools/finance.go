@@ -62,9 +62,11 @@ func getFinancialRecords(ctx context.Context, c *call, in recordsInput) (object,
 		}
 		if in.IncludeSpending {
 			query := `SELECT * FROM ` + p.spending + ` WHERE academic_year = $1 ORDER BY ` + p.group + `, activity_name, id`
-			if records["spending"], err = c.rows(ctx, query, year); err != nil {
+			spending, err := c.rows(ctx, query, year)
+			if err != nil {
 				return nil, err
 			}
+			records["spending"] = without(spending, "academicYear")
 		}
 		out[p.field] = records
 	}

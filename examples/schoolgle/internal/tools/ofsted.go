@@ -21,12 +21,15 @@ func getEvidenceMatches(ctx context.Context, c *call, in evidenceInput) (object,
 		}
 	}
 	matches, err := c.rows(ctx, `
-		SELECT m.*, CASE WHEN $6 THEN json_build_object('name', d.name, 'webViewLink', d.web_view_link,
-			'folderPath', d.folder_path, 'mimeType', d.file_type, 'filePath', d.file_path) END AS document
+		SELECT m.*, json_build_object('name', d.name, 'webViewLink', d.web_view_link,
+			'folderPath', d.folder_path, 'mimeType', d.file_type, 'filePath', d.file_path) AS document
 		FROM evidence_matches m JOIN documents d ON d.id = m.document_id
 		WHERE subcategory_id = $1 AND framework_type = $2 AND $3 IN ('', category_id) AND confidence::float8 >= $4
 		ORDER BY confidence DESC, m.id LIMIT $5`,
-		in.SubcategoryID, in.FrameworkType, in.CategoryID, in.MinConfidence, in.Limit, in.IncludeDocumentDetails)
+		in.SubcategoryID, in.FrameworkType, in.CategoryID, in.MinConfidence, in.Limit)
+	if !in.IncludeDocumentDetails {
+		matches = without(matches, "document")
+	}
 	return object{
 		"matches": matches, "count": len(matches),
 		"subcategoryId": in.SubcategoryID, "frameworkType": in.FrameworkType, "minConfidence": in.MinConfidence,
@@ -68,7 +71,7 @@ const selectAssessments = `
 		SELECT a.id, s.id AS subcategory_id, s.name AS subcategory_name, c.id AS category_id, c.name AS category_name,
 			coalesce(school_rating, 'not_assessed') AS school_rating, school_rationale,
 			coalesce(ai_rating, 'not_assessed') AS ai_rating, ai_rationale, ai_confidence,
-			coalesce(evidence_count, 0) AS evidence_count, evidence_quality_score, assessed_by, assessed_at
+			coalesce(evidence_count, 0) AS evidence_count, evidence_quality_score, assessed_by, assessed_at, created_at, updated_at
 		FROM ofsted_subcategories s JOIN ofsted_categories c ON c.id = s.category_id
 		LEFT JOIN ofsted_assessments a ON a.subcategory_id = s.id) assessments`
 
@@ -82,7 +85,12 @@ func getAssessments(ctx context.Context, c *call, in assessmentsInput) (object, 
 			AND evidence_count >= $5 AND coalesce(evidence_quality_score, 0)::float8 >= $6
 		ORDER BY category_id, subcategory_id`,
 		in.SubcategoryID, in.CategoryID, in.RatingFilter, in.IncludeNotAssessed, in.MinEvidenceCount, in.MinQualityScore)
-	return object{"assessments": found, "count": len(found), "filters": in}, err
+	filters := struct { // These two have defaults, so they are always there.
+		assessmentsInput
+		IncludeNotAssessed bool `json:"includeNotAssessed"`
+		MinEvidenceCount   int  `json:"minEvidenceCount"`
+	}{in, in.IncludeNotAssessed, in.MinEvidenceCount}
+	return object{"assessments": found, "count": len(found), "filters": filters}, err
 }
 
 type updateInput struct {

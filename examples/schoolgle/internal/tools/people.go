@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/text/language"
@@ -29,8 +30,8 @@ type person struct {
 
 // findPeople matches here, since PostgreSQL folds accents only with an extension.
 func findPeople(ctx context.Context, c *call, in peopleInput) (object, error) {
-	query := strings.TrimSpace(in.Query)
-	if len(query) < 2 {
+	query := plainName(in.Query)
+	if utf8.RuneCountInString(query) < 2 {
 		return nil, invalid("Give at least two letters of a name.")
 	}
 	everyone, _ := c.Query(ctx, `
@@ -48,7 +49,7 @@ func findPeople(ctx context.Context, c *call, in peopleInput) (object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if start, _ := pattern.IndexString(p.SubjectName); start >= 0 || strings.EqualFold(p.UPN, query) {
+		if start, _ := pattern.IndexString(plainName(p.SubjectName)); start >= 0 || sameName(p.UPN, query) {
 			people = append(people, p)
 		}
 	}
@@ -126,6 +127,11 @@ func findSubject(ctx context.Context, c *call, s subject) (kind, error) {
 	return k, err
 }
 
-func sameName(a, b string) bool {
-	return strings.EqualFold(norm.NFC.String(strings.TrimSpace(a)), norm.NFC.String(strings.TrimSpace(b)))
+func sameName(a, b string) bool { return strings.EqualFold(plainName(a), plainName(b)) }
+
+// Keyboards and school systems differ in their apostrophes and hyphens.
+var punctuation = strings.NewReplacer("'", "", "’", "", "‘", "", "ʼ", "", "`", "", "-", " ", "‐", " ", "‑", " ", "–", " ")
+
+func plainName(name string) string {
+	return strings.Join(strings.Fields(punctuation.Replace(norm.NFC.String(name))), " ")
 }

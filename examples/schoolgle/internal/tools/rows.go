@@ -32,6 +32,13 @@ func (c *call) rows(ctx context.Context, query string, args ...any) ([]row, erro
 	return found, err
 }
 
+func without(rows []row, field string) []row {
+	for _, r := range rows {
+		delete(r, field)
+	}
+	return rows
+}
+
 // first returns a query's first row, or nil.
 func (c *call) first(ctx context.Context, query string, args ...any) (row, error) {
 	found, err := c.rows(ctx, query, args...)

@@ -24,6 +24,8 @@ CREATE TABLE pupil_premium_data (
     pp_attendance         percentage,
     non_pp_attendance     percentage,
     pp_persistent_absence percentage,
+    created_at            timestamptz NOT NULL DEFAULT now(),
+    updated_at            timestamptz NOT NULL DEFAULT now(),
     UNIQUE (organization_id, academic_year)
 );
 
@@ -57,6 +59,8 @@ CREATE TABLE sports_premium_data (
     swimming_25m_percentage     percentage,
     swimming_strokes_percentage percentage,
     swimming_rescue_percentage  percentage,
+    created_at                  timestamptz NOT NULL DEFAULT now(),
+    updated_at                  timestamptz NOT NULL DEFAULT now(),
     UNIQUE (organization_id, academic_year)
 );
 
@@ -144,6 +148,8 @@ CREATE TABLE ofsted_assessments (
     evidence_quality_score fraction,
     assessed_by            uuid,
     assessed_at            timestamptz,
+    created_at             timestamptz NOT NULL DEFAULT now(),
+    updated_at             timestamptz NOT NULL DEFAULT now(),
     UNIQUE (organization_id, subcategory_id),
     FOREIGN KEY (organization_id, assessed_by) REFERENCES organization_members ON DELETE SET NULL (assessed_by)
 );
@@ -174,9 +180,21 @@ CREATE TABLE evidence_matches (
     strengths             text[] NOT NULL DEFAULT '{}',
     gaps                  text[] NOT NULL DEFAULT '{}',
     suggestions           text[] NOT NULL DEFAULT '{}',
+    created_at            timestamptz NOT NULL DEFAULT now(),
+    updated_at            timestamptz NOT NULL DEFAULT now(),
     FOREIGN KEY (organization_id, document_id) REFERENCES documents (organization_id, id) ON DELETE CASCADE
 );
 CREATE INDEX ON evidence_matches (organization_id, subcategory_id);
+
+CREATE FUNCTION stamp_update() RETURNS trigger LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    NEW.updated_at := now();
+    RETURN NEW;
+END $$;
+CREATE TRIGGER stamp_update BEFORE UPDATE ON pupil_premium_data FOR EACH ROW EXECUTE FUNCTION stamp_update();
+CREATE TRIGGER stamp_update BEFORE UPDATE ON sports_premium_data FOR EACH ROW EXECUTE FUNCTION stamp_update();
+CREATE TRIGGER stamp_update BEFORE UPDATE ON ofsted_assessments FOR EACH ROW EXECUTE FUNCTION stamp_update();
+CREATE TRIGGER stamp_update BEFORE UPDATE ON evidence_matches FOR EACH ROW EXECUTE FUNCTION stamp_update();
 
 CREATE TABLE pupils (
     id              uuid PRIMARY KEY DEFAULT gen_random_uuid(),
