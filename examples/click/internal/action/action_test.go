@@ -121,3 +121,12 @@ func TestTheClassFollowsWhatIsReallySent(t *testing.T) {
 		}
 	}
 }
+
+func TestAnArgumentCannotLeaveItsBrackets(t *testing.T) {
+	template := action.Template{Method: "GET", Path: "/Products('{id}')"}
+	for id, fits := range map[string]bool{"green tea": true, "a',Shop='b": false, "a')": false} {
+		if _, err := template.Fill("https://app.example", map[string]any{"id": id}); (err == nil) != fits {
+			t.Errorf("%s: %v", id, err)
+		}
+	}
+}

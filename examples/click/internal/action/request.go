@@ -50,6 +50,9 @@ func (t Template) Fill(site string, arguments map[string]any) (Request, error) {
 			if !ok || strings.Trim(text, ". ") == "" || strings.ContainsAny(text, `/\%?#;`) || strings.ContainsFunc(text, unicode.IsControl) {
 				problem = fmt.Errorf(`%s must be one part of a path: not empty, not only dots, and without / \ %% ? # ; or control characters`, name)
 			}
+			if strings.Contains(segment, "(") && strings.ContainsAny(text, "'(),=") { // It would end the key in Products('tea').
+				problem = fmt.Errorf("%s must be one key: without ' ( ) , or =", name)
+			}
 			return url.PathEscape(text)
 		})
 		if problem != nil {

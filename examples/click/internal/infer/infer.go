@@ -22,7 +22,7 @@ const (
 )
 
 // incidentalHeader matches those that a site does not need in order to answer.
-var incidentalHeader = regexp.MustCompile(`^x-forwarded|trace|span|(request|correlation)-id$|idempotency`)
+var incidentalHeader = regexp.MustCompile(`^x-forwarded|trace|span-?id|(request|correlation)-id$|idempotency`)
 
 // A Result is all that recordings show.
 type Result struct {
