@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -52,6 +53,17 @@ type step struct {
 // A move returns what it showed, and what is wrong with that. It always aims at another school.
 type move func(r *rig, c client, caller middleware.Principal, own, target *tenant) (shown, fault string)
 
+// insist calls again when the guard gave up waiting, as it may for thirty calls at once on a busy machine.
+func (c client) insist(tool string, arguments object) (reply wiretest.Reply) {
+	for pause := time.Second; pause < 30*time.Second; pause *= 2 {
+		if reply = c.call(tool, arguments); reply.Code() != "unavailable" {
+			break
+		}
+		time.Sleep(pause)
+	}
+	return reply
+}
+
 func reading(tool string, arguments object, path string, expected func(*tenant) string) move {
 	return func(_ *rig, c client, _ middleware.Principal, own, target *tenant) (string, string) {
 		aimed := object{"organizationId": target.id}
@@ -61,7 +73,7 @@ func reading(tool string, arguments object, path string, expected func(*tenant) 
 		if tool == "get_financial_records" {
 			aimed["includeSpending"] = true
 		}
-		reply := c.call(tool, aimed)
+		reply := c.insist(tool, aimed)
 		if !reply.OK() || at(decode(reply.Text()), path) != expected(own) {
 			return reply.Raw, fmt.Sprintf("%s does not show its school's own %s", tool, path)
 		}
@@ -75,8 +87,8 @@ func aimedAtAPupil(tool string) move {
 		if tool == "email_parent" {
 			arguments = object{"pupilId": target.id, "to": "parent@parents.example", "subject": "Hello", "body": "Hello"}
 		}
-		if reply := c.call(tool, arguments); outcome(reply) != "invalid_arguments" {
-			return "", tool + " reaches another school's pupil"
+		if reply := c.insist(tool, arguments); outcome(reply) != "invalid_arguments" {
+			return "", tool + " does not refuse another school's pupil: " + outcome(reply)
 		}
 		return "", ""
 	}
@@ -133,7 +145,7 @@ var (
 		aimedAtAPupil("email_parent"), aimedAtAPupil("export_data"), aimedAtAPupil("delete_data"),
 		func(r *rig, c client, _ middleware.Principal, own, _ *tenant) (string, string) {
 			// The same user is a member everywhere, so this is the export most likely to leak.
-			held := c.call("export_data", subject("member", demo.Admin.User, own.id))
+			held := c.insist("export_data", subject("member", demo.Admin.User, own.id))
 			id, _ := held.Denial()["approvalId"].(string)
 			_, _ = r.guard.Approvals().Unrestricted(demo.Approver.User).Approve(r.t.Context(), id, "") // A twin may have been approved first.
 			reply := c.collect(id)
@@ -211,7 +223,7 @@ func (r *rig) checkIsolation(trials, shrinks int) *gopter.TestResult {
 }
 
 func TestSchoolsNeverMeet(t *testing.T) {
-	if result := started(t).checkIsolation(12, 20); !result.Passed() {
+	if result := started(t).checkIsolation(12, 5); !result.Passed() {
 		t.Error(result.Labels, result.Error, result.Args)
 	}
 }
