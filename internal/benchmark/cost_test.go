@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -29,10 +30,10 @@ func BenchmarkLargeArguments(b *testing.B) {
 const settle = 80 * time.Millisecond
 
 // compareCPU has the sides take turns, so that a noisy machine affects them alike. It reports the
-// whole process's CPU time, background work and garbage collection included, against the first side's.
+// whole process's CPU time, background work and garbage collection included, against the first side's
+// in the same round. The median round counts, since one stall of a virtual machine would swamp a sum.
 func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
-	spent := make([]cost, len(sides))
-	turn := func(s side, calls int, total *cost) {
+	turn := func(s side, calls int) (spent cost) {
 		before := costSoFar(b)
 		for range calls {
 			if err := r.serve(s); err != nil {
@@ -40,22 +41,27 @@ func compareCPU(b *testing.B, r *request, callsPerTurn int, sides ...side) {
 			}
 		}
 		time.Sleep(settle)
-		total.add(before, costSoFar(b))
+		spent.add(before, costSoFar(b))
+		return spent
 	}
 	for _, s := range sides {
-		turn(s, 1, new(cost))
+		turn(s, 1)
 	}
+	figures := map[string][]float64{}
+	note := func(unit string, figure float64) { figures[unit] = append(figures[unit], figure) }
 	for b.Loop() {
-		for i, s := range sides {
-			turn(s, callsPerTurn, &spent[i])
+		base := turn(sides[0], callsPerTurn)
+		note("bare-µs", float64(base.cpu.Microseconds())/float64(callsPerTurn))
+		for _, s := range sides[1:] {
+			spent := turn(s, callsPerTurn)
+			note(s.name+"-x", float64(spent.cpu)/float64(base.cpu))
+			note(s.name+"-added-allocs", float64(spent.allocations-base.allocations)/float64(callsPerTurn))
 		}
 	}
-	calls := float64(b.N * callsPerTurn)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(spent[0].cpu.Microseconds())/calls, "bare-µs")
-	for i, s := range sides[1:] {
-		b.ReportMetric(float64(spent[i+1].cpu)/float64(spent[0].cpu), s.name+"-x")
-		b.ReportMetric(float64(spent[i+1].allocations-spent[0].allocations)/calls, s.name+"-added-allocs")
+	for unit, rounds := range figures {
+		slices.Sort(rounds)
+		b.ReportMetric(rounds[len(rounds)/2], unit)
 	}
 }
 

@@ -4,6 +4,7 @@ package benchmark
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -62,11 +63,15 @@ func (r *request) check(status int, answer []byte) error {
 
 // serve leaves out the network, whose cost would flatter every ratio.
 func (r *request) serve(s side) error {
+	// As under net/http, the context ends with the request. Otherwise the SDK's keep-alive goroutines pile up.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	answer := recorder{httptest.NewRecorder()}
-	s.handler.ServeHTTP(answer, &http.Request{
+	req := http.Request{
 		Method: http.MethodPost, Host: "localhost", RemoteAddr: "127.0.0.1:50000", Header: r.header(s.token),
 		Body: io.NopCloser(strings.NewReader(r.body)), ContentLength: int64(len(r.body)),
-	})
+	}
+	s.handler.ServeHTTP(answer, req.WithContext(ctx))
 	return r.check(answer.Code, answer.Body.Bytes())
 }
 
