@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -72,5 +73,26 @@ func TestBodiesThatTrickleInAreCapped(t *testing.T) {
 	}
 	if own, other := trickle(token), trickle(f.key("acme", "alan", "viewer")); own != http.StatusTooManyRequests || other != 0 {
 		t.Errorf("one more got %d, and another user's %d", own, other)
+	}
+	// fill has one user after another send as many as the guard will take.
+	fill := func(tenant string) (taken, status int) {
+		for user := range 10 {
+			token := f.key(tenant, strconv.Itoa(user), "viewer")
+			for range 64 {
+				if status = trickle(token); status != 0 {
+					return taken, status
+				}
+				taken++
+			}
+		}
+		return taken, status
+	}
+	for _, want := range []struct {
+		tenant string
+		taken  int
+	}{{"acme", 256 - 65}, {"globex", 256}, {"initech", 0}} {
+		if taken, status := fill(want.tenant); taken != want.taken || status != http.StatusTooManyRequests {
+			t.Errorf("%s sent %d more and then got %d, want %d and 429", want.tenant, taken, status, want.taken)
+		}
 	}
 }

@@ -36,7 +36,9 @@ func checkPromise(t *testing.T, trials int, outcomes []string, property func(tri
 		})
 		return counterexample
 	}, gen.Int64()))
-	properties.TestingRun(t)
+	if properties.TestingRun(t); t.Failed() {
+		return
+	}
 	for _, outcome := range outcomes {
 		if reached[outcome] < 3 {
 			t.Errorf("the generators hardly reach %q: %v", outcome, reached)

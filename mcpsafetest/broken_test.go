@@ -166,6 +166,14 @@ func classMistakes() []mistake {
 		name:  "a delete tool with a reader's name",
 		setUp: setUp{tools: only(with(tool("getNextMessage", ""), func(t *mcp.Tool) { t.Description = "Removes the oldest message and returns it." }))},
 		keys:  []string{"class getNextMessage"}, texts: []string{"its description"},
+	}, {
+		name:  "an update tool with a reader's name",
+		setUp: setUp{tools: only(with(tool("getToken", ""), func(t *mcp.Tool) { t.Description = "Overwrites the old token with a new one." }))},
+		keys:  []string{"class getToken"}, texts: []string{"it updates"},
+	}, {
+		name:  "senders declared as reads",
+		setUp: setUp{policy: `tools: {"*": {class: read}}`, tools: only(tool("mail_send", ""), tool("runSendgridQuery", ""), tool("sendEmail", ""))},
+		keys:  []string{"class mail_send", "class sendEmail"},
 	}}
 }
 

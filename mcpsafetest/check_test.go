@@ -106,6 +106,7 @@ func TestRightSetUpsRaiseNoAlarm(t *testing.T) {
 		"a maker of reports that only reads": {policy: "tools: {createReport: {class: read}}",
 			tools: only(with(tool("createReport", ""), func(t *mcp.Tool) { t.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: true} }))},
 		"a list of what was deleted":      {tools: only(with(tool("listTrash", ""), func(t *mcp.Tool) { t.Description = "Deleted notes, newest first." }))},
+		"a list of updates":               {tools: only(with(tool("listNews", ""), func(t *mcp.Tool) { t.Description = "Updates since Monday." }))},
 		"templates that overlap":          {policy: `resources: {"db://{+any}": {}, "db://{name}/secret": {gate: block}}`, resources: []string{"db://{+any}", "db://{name}/secret"}},
 		"a template that another shadows": {resources: []string{"db://{+any}", "db://{name}/rows"}},
 	} {

@@ -80,7 +80,13 @@ func (c *checker) checkResolver() {
 	}
 }
 
-var saysItDeletes = regexp.MustCompile(`(?i)^\W*(permanently |irreversibly )?(delete|remove|erase|destroy|purge|wipe)s? `)
+var (
+	saysItDeletes = regexp.MustCompile(`(?i)^\W*(permanently |irreversibly )?(delete|remove|erase|destroy|purge|wipe)s? `)
+	// The article tells "Updates the note" from "Updates since Monday".
+	saysItUpdates = regexp.MustCompile(`(?i)^\W*(updates?|overwrites?|modify|modifies) (an?|the|all|every) `)
+	// Other names of the class execute, such as runQuery, often do only read.
+	namesSending = regexp.MustCompile(`((^|[^A-Za-z])(send|notify|announce|broadcast)|Send|Notify|Announce|Broadcast)([^a-z]|$)`)
+)
 
 // checkClass compares a tool's class with what else is said of the tool.
 func (c *checker) checkClass(s *subject) {
@@ -91,12 +97,14 @@ func (c *checker) checkClass(s *subject) {
 	readOnly, key := hints != nil && hints.ReadOnlyHint, "class "+s.label
 	var evidence string
 	switch {
-	case byName >= middleware.Update, byName == middleware.Create && !readOnly:
+	case byName >= middleware.Update, byName == middleware.Create && !readOnly, byName == middleware.Execute && namesSending.MatchString(s.Name):
 		evidence = fmt.Sprintf("its name says that it is of the class %s", byName)
 	case hints != nil && hints.DestructiveHint != nil && *hints.DestructiveHint:
 		evidence = "it has destructiveHint"
 	case saysItDeletes.MatchString(s.Tool.Description):
 		evidence = "its description says that it deletes"
+	case saysItUpdates.MatchString(s.Tool.Description):
+		evidence = "its description says that it updates"
 	default:
 		return
 	}

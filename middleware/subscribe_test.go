@@ -86,6 +86,23 @@ func TestStreamsHaveTheirOwnCapNoTimeoutAndEndWithTheCredential(t *testing.T) {
 	})
 }
 
+func TestStreamsAreCappedForATenantAndInAll(t *testing.T) {
+	inVersion(t, wiretest.Modern, func(t *testing.T, r *rig) {
+		r.addTool("get", "")
+		c := r.startWith(middleware.ChainConfig{Caps: middleware.Caps{Streams: 2, StreamsPerTenant: 1}})
+		listenAs := func(tenant, user string) <-chan wiretest.Reply {
+			r.become(middleware.Principal{Tenant: tenant, User: user, Expires: time.Now().Add(30 * time.Second)})
+			return listen(c)
+		}
+		first := listenAs("acme", "ann")
+		wantCode(t, <-listenAs("acme", "bob"), middleware.CodeRateLimited)
+		second := listenAs("globex", "ann")
+		wantCode(t, <-listenAs("initech", "ann"), middleware.CodeUnavailable)
+		wantCode(t, <-first, middleware.CodeKeyExpired)
+		wantCode(t, <-second, middleware.CodeKeyExpired)
+	})
+}
+
 func numberedURIs(format string) []string {
 	uris := make([]string, 1000)
 	for i := range uris {

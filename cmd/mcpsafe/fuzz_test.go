@@ -28,6 +28,10 @@ func FuzzFlagValuesMeanWhatWasTyped(f *testing.F) {
 		if never := strings.EqualFold(strings.TrimSpace(text), "never"); err == nil && !never && (!at.After(now) || at.After(now.Add(maxLifetime))) {
 			t.Errorf("--expires %q reads as %v", text, at)
 		}
+		_, isDate := parseTime(strings.TrimSpace(text))
+		if at, err := parsePast("--before", text); err == nil && (at.IsZero() || !isDate && at.After(time.Now())) {
+			t.Errorf("--before %q reads as %v", text, at)
+		}
 		if header, err := parseHeaders([]string{text}); err == nil && len(header) > 0 {
 			var wire strings.Builder
 			if header.Write(&wire) != nil || strings.Count(wire.String(), "\n") != 1 || header.Get(strings.Split(strings.TrimSpace(text), ":")[0]) == "" {

@@ -195,6 +195,7 @@ func (s *site) settle(settled func(level) bool) level {
 func (s *site) checkTrail() {
 	t := s.t
 	var recorded int64
+	updates := map[string]bool{}
 	codes, outcomes, started := map[string]int64{}, make([]middleware.Outcome, len(s.runs)), make([]bool, len(s.runs))
 	for e, err := range audit.Entries(t.Context(), s.store, audit.Filter{}) {
 		if err != nil || strings.Contains(string(e.Arguments)+e.Error, password) {
@@ -215,7 +216,9 @@ func (s *site) checkTrail() {
 		default:
 			outcomes[in.N] = e.Outcome
 			recorded += max(e.Count, 1)
-			codes[cmp.Or(string(e.Code), string(e.Outcome))] += max(e.Count, 1)
+			ending := cmp.Or(string(e.Code), string(e.Outcome))
+			codes[ending] += max(e.Count, 1)
+			updates[ending] = updates[ending] || e.Name == "update_note"
 		}
 	}
 	made, notices := s.calls.Load(), s.refusedNotices.Load()
@@ -237,6 +240,9 @@ func (s *site) checkTrail() {
 		if codes[code] == 0 {
 			t.Errorf("no call ended as %q, so the soak did not try that", code)
 		}
+	}
+	if !updates["blocked"] || !updates["success"] {
+		t.Error("update_note was not both blocked and allowed, so the reloads changed nothing")
 	}
 	if _, err := audit.Verify(t.Context(), s.store, ""); err != nil {
 		t.Error(err)

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"archive/zip"
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -29,4 +32,40 @@ func FuzzRepliesAreBounded(f *testing.F) {
 			t.Errorf("%q reads as %+v: %v", body, reply, err)
 		}
 	})
+}
+
+func FuzzAReportsErrorsAreBoundedAndQuoteNoSource(f *testing.F) {
+	f.Add(`{"startTime":1,"errors":["Timeout\n  11 | const secret = 1\n> 12 | fail()\n     | ^","b","c","d"]}`)
+	f.Add(`{"fileName":"a.ts","tests":[{"title":"t","outcome":"unexpected","results":[{"errors":[{"message":"x\n\u001b[2m  9 |\u001b[0m secret"}]}]}]}`)
+	f.Add(`{"errors":["` + strings.Repeat("é ", 700) + `"]}`)
+	f.Add(pageWith(f, `{"errors":["Timeout"]}`))
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, page := range []string{text, pageWith(t, text)} {
+			findings, _ := unpackReport([]byte(page))
+			for _, failure := range findings.Failures {
+				if len(failure.Errors) > maxErrorsPerFailure {
+					t.Errorf("%q gives %d errors", text, len(failure.Errors))
+				}
+				for _, message := range failure.Errors {
+					if len(message) > maxTextBytes+50 || quotedSource.MatchString(string(message)) {
+						t.Errorf("%q gives %q", text, message)
+					}
+				}
+			}
+		}
+	})
+}
+
+// pageWith returns a report whose archive has one file.
+func pageWith(tb testing.TB, content string) string {
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	file, err := archive.CreateHeader(&zip.FileHeader{Name: "report.json"})
+	if err == nil {
+		_, err = file.Write([]byte(content))
+	}
+	if err != nil || archive.Close() != nil {
+		tb.Fatal("cannot pack the report: ", err)
+	}
+	return `<script>report = "` + archiveMark + base64.StdEncoding.EncodeToString(packed.Bytes()) + `"</script>`
 }
