@@ -101,7 +101,10 @@ func summaryIsBounded(t *testing.T, store audit.Archive) {
 		busiest = append(busiest, successesOf(entries[i].User, 1))
 	}
 	entries[10].User, entries[100].User = "z", "z"
-	addEntries(t, store, entries...)
+	// In batches, as a recorder appends: one transaction of them all can outlast a store's limit.
+	for batch := range slices.Chunk(entries, 512) {
+		addEntries(t, store, batch...)
+	}
 
 	got := summarize(t, store, "acme", time.Time{})
 	wantCounts(t, "users", got.Users, busiest[:10]...)
