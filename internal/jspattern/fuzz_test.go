@@ -14,6 +14,8 @@ func FuzzLookaheadMeansWhatItSays(f *testing.F) {
 	f.Add(`a`, `[[:alpha:](]|b`, "b", false)
 	f.Add(`a`, `[](]|b`, "b", false)
 	f.Add(`a`, `\Q(\E|b`, "b", false)
+	f.Add(`0`, `(?)*`, "0", true)
+	f.Add(`0`, `(?i)(?s-m){0}`, "0", true)
 	f.Fuzz(func(t *testing.T, ahead, rest, text string, negated bool) {
 		source := "^(?=" + ahead + ")" + rest
 		if negated {

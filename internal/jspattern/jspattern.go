@@ -34,7 +34,7 @@ func Compile(source string) (*Pattern, error) {
 		const opening = len("^(?=")
 		end := opening + indexOutsideGroups(rest[opening:], ')')
 		// After a | or before a quantifier, a lookahead would not bind every match.
-		if end < opening || indexOutsideGroups(rest, '|') >= 0 || strings.IndexAny(rest[end+1:], "?*+{") == 0 {
+		if end < opening || indexOutsideGroups(rest, '|') >= 0 || quantifier.MatchString(rest[end+1:]) {
 			break
 		}
 		// JavaScript has no \Q, which in Go would hide either of those.
@@ -51,6 +51,9 @@ func Compile(source string) (*Pattern, error) {
 	}
 	return p, nil
 }
+
+// quantifier looks past groups that only set flags, such as (?i), since Go applies it to what came before them.
+var quantifier = regexp.MustCompile(`^(?:\(\?[a-zA-Z-]*\))*[?*+{]`)
 
 func (p *Pattern) add(source string, negated bool) error {
 	parsed, err := syntax.Parse(source, syntax.Perl)
